@@ -1,1 +1,1 @@
-hlod_add_folders(hlo_run hloc)
+hlod_add_folders(rpc hlo_run hloc pjrt)

@@ -4,10 +4,11 @@ include(CMakePackageConfigHelpers)
 
 set(programs hlod hloc hlo-run)
 add_custom_target(installable)
-add_dependencies(installable ${programs} libhlod)
+add_dependencies(installable ${programs} libhlod libhlod_pjrt)
 
 install(TARGETS ${programs} libhlod EXPORT hlodTargets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS libhlod_pjrt LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY gpu/api/include/hlod TYPE INCLUDE)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)

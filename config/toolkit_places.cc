@@ -27,14 +27,14 @@ std::optional<fs::path> NamedToolkit() {
   return ExpandHome(named);
 }
 
-std::vector<fs::path> UsualToolkits() {
+std::vector<fs::path> UsualToolkits(const std::string& cuda_path) {
   std::vector<fs::path> places;
   const auto add = [&](const fs::path& place) {
     // A relative path would load code from wherever the daemon happened to start.
     if (place.is_absolute() && std::ranges::count(places, place) == 0) places.push_back(place);
   };
   add(Variable("CUDA_HOME"));
-  add(Variable("CUDA_PATH"));
+  add(cuda_path.empty() ? Variable(kCudaPathVariable) : cuda_path);
   const std::vector<std::string> folders = absl::StrSplit(Variable("PATH"), ':');
   for (const std::string& folder : folders) {
     for (const char* name : {"/nvcc", "/ptxas"}) {

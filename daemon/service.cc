@@ -125,6 +125,7 @@ bool Service::IsUsedByOthers(const Caller& caller) const {
 }
 
 Task<StatusOr<Answer>> Service::On(CompileRequest request, const Call& call) {
+  if (request.nickname) request.nickname->user = call.caller.user;
   return compiler_.Compile(std::move(request), call.urgency);
 }
 

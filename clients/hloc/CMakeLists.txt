@@ -1,5 +1,5 @@
 include(page/Embed.cmake)
-hlod_library(hloc hlod_protocol hlod_formats hlod_artifact Threads::Threads PRECOMPILE json.h)
+hlod_library(hloc hlod_rpc hlod_artifact Threads::Threads PRECOMPILE json.h)
 add_subdirectory(selftest)
 
 add_executable(hloc hloc_main.cc)

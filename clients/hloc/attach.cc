@@ -3,13 +3,13 @@
 #include <cstdio>
 
 #include "clients/hloc/commands.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 #include "daemon/protocol/errors.h"
 
 namespace hlod {
 
-ExitCode ShowSetup(Endpoint& /*endpoint*/, const Options& /*options*/) {
-  return Conclude(Print(Dump(ClientSetup()) + "\n"));
+ExitCode ShowSetup(Endpoint& endpoint, const Options& /*options*/) {
+  return Conclude(Print(Dump(endpoint.ClientSetup()) + "\n"));
 }
 
 // Its connection keeps the daemon from making way for another, and a private one alive.

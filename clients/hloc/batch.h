@@ -4,9 +4,9 @@
 #include <functional>
 #include <string>
 
-#include "clients/hloc/endpoint.h"
 #include "clients/hloc/report.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/endpoint.h"
+#include "clients/rpc/session.h"
 
 namespace hlod {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "clients/hloc/batch.h"
-#include "clients/hloc/endpoint.h"
 #include "clients/hloc/report.h"
+#include "clients/rpc/endpoint.h"
 #include "daemon/protocol/json.h"
 
 namespace hlod {

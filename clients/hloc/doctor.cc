@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "clients/hloc/commands.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 #include "config/target.h"
 #include "daemon/protocol/errors.h"
 #include "support/diagnostic.h"

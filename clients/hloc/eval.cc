@@ -1,7 +1,7 @@
 #include <filesystem>
 
 #include "clients/hloc/commands.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 #include "daemon/protocol/answer.h"
 #include "daemon/protocol/config_params.h"
 #include "support/files.h"

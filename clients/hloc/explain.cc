@@ -1,6 +1,6 @@
 #include "clients/hloc/commands.h"
-#include "clients/hloc/session.h"
 #include "clients/hloc/targets.h"
+#include "clients/rpc/session.h"
 
 namespace hlod {
 namespace {

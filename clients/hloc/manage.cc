@@ -7,7 +7,7 @@
 #include <absl/functional/function_ref.h>
 
 #include "clients/hloc/commands.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 #include "support/files.h"
 
 namespace hlod {

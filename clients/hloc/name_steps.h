@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 #include "gpu/artifact/artifact.h"
 
 namespace hlod {

@@ -1,5 +1,5 @@
 #include "clients/hloc/commands.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 
 namespace hlod {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 #include "daemon/protocol/params.h"
 
 namespace hlod {

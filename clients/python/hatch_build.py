@@ -1,4 +1,4 @@
-"""Puts hlod's programs and runtime library into the wheel, so that it needs no other installation.
+"""Puts hlod's programs and libraries into the wheel, so that it needs no other installation.
 
 They come from $HLOD_BIN, or else from the checkout's build. Without either, the package uses the
 hlod on the PATH; if there is none, the checkout is built now.
@@ -15,6 +15,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 PROGRAMS = ("hlod", "hloc", "hlo-run")
+LIBRARIES = ("libhlod.so.1", "libhlod_pjrt.so")
 
 
 def cmake(*arguments: str | Path) -> None:
@@ -38,7 +39,7 @@ def programs_to_carry(checkout: Path) -> Path | None:
             return None
         build = checkout / "build-wheel"
         cmake("-S", checkout, "-B", build, "-G", "Ninja", "-DHLOD_TESTS=OFF")
-    cmake("--build", build, "--target", *PROGRAMS, "libhlod")
+    cmake("--build", build, "--target", "installable")
     return build / "bin"
 
 
@@ -51,7 +52,7 @@ class CarryPrograms(BuildHookInterface):  # type: ignore[misc]
         if programs is None:
             return
         files = {f"bin/{name}": programs / name for name in PROGRAMS}
-        files["lib/libhlod.so.1"] = programs.parent / "lib" / "libhlod.so.1"
+        files |= {f"lib/{name}": programs.parent / "lib" / name for name in LIBRARIES}
         for place, source in files.items():
             copy = Path(self.stripped.name, source.name)
             subprocess.run(["strip", "--strip-unneeded", "-o", copy, source], check=True)

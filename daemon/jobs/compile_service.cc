@@ -44,7 +44,11 @@ Task<StatusOr<Answer>> CompileService::Compile(CompileRequest request, const Urg
   } else if (!source.bytes) {
     co_return SourceNeeded();
   }
-  CO_ASSIGN_OR_RETURN(Compiled compiled, co_await Obtain(std::move(source), recipe, urgency));
+  CO_ASSIGN_OR_RETURN(
+      Compiled compiled,
+      co_await (request.nickname
+                    ? ObtainNicknamed(*request.nickname, std::move(source), recipe, urgency)
+                    : Obtain(std::move(source), recipe, urgency)));
 
   Answer answer;
   if (request.emit != CompileOutput::kNone) {
@@ -59,6 +63,7 @@ Task<StatusOr<Answer>> CompileService::Compile(CompileRequest request, const Urg
   result["target"] = recipe.target.name();
   result["cache"] = Name(compiled.origin);
   result["kernels_compiled"] = compiled.kernels_compiled;
+  if (compiled.memo) result["memo"] = *compiled.memo;
   result["ms"] = stopwatch.ms();
   if (request.timings)
     result["timings"] = compiled.timings.empty() ? Json::object() : compiled.timings;
@@ -95,6 +100,29 @@ Task<StatusOr<CompileService::Compiled>> CompileService::Obtain(SourceFile sourc
     compiled->kernels_compiled = 0;
   }
   co_return std::move(compiled);
+}
+
+Task<StatusOr<CompileService::Compiled>> CompileService::ObtainNicknamed(Nickname nickname,
+                                                                         SourceFile source,
+                                                                         Recipe recipe,
+                                                                         const Urgency& urgency) {
+  const Digest alias = NicknameAlias(nickname, recipe);
+  if (!source.bytes) {
+    const std::optional<Record> record = co_await context_.store.Get({RecordKind::kAlias, alias});
+    std::optional<Compiled> known;
+    if (const auto key = AliasTarget(record)) known = co_await Load(*key);
+    if (known) {
+      known->memo = record->body.view();
+      co_return *std::move(known);
+    }
+  }
+  CO_ASSIGN_OR_RETURN(Compiled compiled, co_await Obtain(std::move(source), recipe, urgency));
+  compiled.memo = nickname.memo;
+  if (compiled.origin == Origin::kBypass) co_return compiled;
+  Record record = MakeAlias(alias, compiled.key);
+  record.body = Bytes(std::move(nickname.memo));
+  co_await context_.store.Put({std::move(record)});
+  co_return compiled;
 }
 
 Task<StatusOr<CompileService::Compiled>> CompileService::CompileFile(SourceFile source,

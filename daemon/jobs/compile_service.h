@@ -34,6 +34,7 @@ class CompileService {
     Origin origin = Origin::kHit;
     int64_t kernels_compiled = 0;
     Json timings;
+    std::optional<std::string> memo;  // If it was asked for by a nickname.
 
     static std::optional<Compiled> From(const std::optional<Record>& record);
   };
@@ -52,6 +53,8 @@ class CompileService {
   };
 
   Task<StatusOr<Compiled>> Obtain(SourceFile source, Recipe recipe, const Urgency& urgency);
+  Task<StatusOr<Compiled>> ObtainNicknamed(Nickname nickname, SourceFile source, Recipe recipe,
+                                           const Urgency& urgency);
   Task<StatusOr<Compiled>> CompileFile(SourceFile source, Recipe recipe, const Urgency& urgency);
   Task<StatusOr<Job>> Read(const SourceFile& source, const Recipe& recipe, const Urgency& urgency);
   Task<std::optional<Compiled>> Load(Digest key);

@@ -74,6 +74,11 @@ Digest ArtifactAlias(const Digest& file, const Recipe& recipe) {
   return ProgramKey("file", file.view(), recipe).digest();
 }
 
+Digest NicknameAlias(const Nickname& nickname, const Recipe& recipe) {
+  Key key = ProgramKey("nickname", nickname.digest.view(), recipe);
+  return key.Add("user", std::to_string(nickname.user)).digest();
+}
+
 Digest KernelKey(std::string_view description, const Recipe& recipe) {
   return CodeKey("kernel", Digest::Of(description).view(), recipe).digest();
 }

@@ -23,6 +23,7 @@ struct Recipe {
 Key ArtifactKey(std::string_view fingerprint, const Recipe& recipe);
 // Of the alias that leads from a file's bytes to that key.
 Digest ArtifactAlias(const Digest& file, const Recipe& recipe);
+Digest NicknameAlias(const Nickname& nickname, const Recipe& recipe);
 // A description holds whatever of the config bears on its kernel.
 Digest KernelKey(std::string_view description, const Recipe& recipe);
 

@@ -28,12 +28,14 @@ Status CheckEnvelope(const Json& request) {
   return OkStatus();
 }
 
-SourceFile TakeSource(Params& params) {
+SourceFile TakeSource(Params& params, bool is_optional = false) {
   SourceFile source{.name = std::string(Excerpt(params.Text("file").value_or("-"))),
                     .bytes = params.Binary("module")};
   auto text = params.Text("hlo");
   const auto hex = params.Text("sha256");
-  if (source.bytes.has_value() + text.has_value() + hex.has_value() != 1) {
+  const int given = source.bytes.has_value() + text.has_value() + hex.has_value();
+  if (given == 0 && is_optional) return source;
+  if (given != 1) {
     params.Fail(source.bytes || text ? "the request has more than one computation"
                                      : "the request has no computation",
                 "give exactly one of `hlo`, `module` and `sha256`");
@@ -51,10 +53,20 @@ void TakeJobOptions(Params& params, Request& request) {
   request.deadline = params.Seconds("deadline");
 }
 
-CompileRequest TakeCompile(Params& params, Request& request) {
+std::optional<Nickname> TakeNickname(Params& params) {
+  const auto hex = params.Text("nickname");
+  if (!hex) return std::nullopt;
+  const auto digest = Digest::FromHex(*hex);
+  if (!digest) params.Fail("`nickname` must be 64 hexadecimal digits");
+  return Nickname{digest.value_or(Digest()), params.Text("memo").value_or("")};
+}
+
+CompileRequest TakeCompile(Params& params, Request& request,
+                           std::optional<Nickname> nickname = {}) {
   TakeJobOptions(params, request);
   return {
-      .source = TakeSource(params),
+      .source = TakeSource(params, nickname.has_value()),
+      .nickname = std::move(nickname),
       .config = TakeConfig(params),
       .target = TakeTarget(params),
       .emit = static_cast<CompileOutput>(params.Choice("emit", kCompileOutputs).value_or(0)),
@@ -63,7 +75,7 @@ CompileRequest TakeCompile(Params& params, Request& request) {
 }
 
 void DecodeCompile(Params& params, Request& request) {
-  request.method = TakeCompile(params, request);
+  request.method = TakeCompile(params, request, TakeNickname(params));
 }
 
 void DecodeExplain(Params& params, Request& request) {

@@ -17,7 +17,7 @@
 namespace hlod {
 
 // Raised whenever a method or a parameter is added, so that a client can tell an older daemon.
-inline constexpr int kProtocolVersion = 3;
+inline constexpr int kProtocolVersion = 4;
 
 // What a client may send on one line.
 inline constexpr int64_t kMaxRequestValues = 100'000;
@@ -37,8 +37,17 @@ struct SourceFile {
 enum class CompileOutput { kNone, kArtifact, kPtx };
 inline constexpr std::string_view kCompileOutputs[] = {"none", "artifact", "ptx"};
 
+// A client's own name for a module that it must convert before it can send it, such as the digest
+// of MLIR bytecode. The daemon cannot check that, so it holds only for the user who gave it.
+struct Nickname {
+  Digest digest;
+  std::string memo;  // Comes back with each hit.
+  int64_t user = 0;  // The daemon fills it in.
+};
+
 struct CompileRequest {
-  SourceFile source;
+  SourceFile source;  // With a nickname, it may have neither bytes nor a digest.
+  std::optional<Nickname> nickname;
   ModuleConfig config;
   std::optional<Target> target;
   CompileOutput emit = CompileOutput::kNone;

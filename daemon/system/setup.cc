@@ -53,9 +53,9 @@ std::string BuildOf(const std::string& program) {
 }
 
 // Those that exist, each once, since a PATH may reach one toolkit in many ways or not at all.
-std::string ToolkitsPart() {
+std::string ToolkitsPart(const std::string& cuda_path) {
   std::vector<std::string> places;
-  for (const fs::path& place : UsualToolkits()) {
+  for (const fs::path& place : UsualToolkits(cuda_path)) {
     std::error_code missing;
     const std::string real = fs::canonical(place, missing);
     if (!missing && std::ranges::count(places, real) == 0) places.push_back(real);
@@ -65,7 +65,7 @@ std::string ToolkitsPart() {
 
 }  // namespace
 
-Setup SetupOfEnvironment(const std::string& program) {
+Setup SetupOfEnvironment(const std::string& program, const std::string& cuda_path) {
   Setup setup;
   if (std::string build = BuildOf(program); !build.empty()) setup[kBuildPart] = std::move(build);
 
@@ -79,7 +79,8 @@ Setup SetupOfEnvironment(const std::string& program) {
   const auto cache = EnvironmentVariable("HLOD_CACHE_DIR");
   setup[cache ? "HLOD_CACHE_DIR" : "default cache"] = PathPart(cache.value_or(DefaultCacheDir()));
   const auto toolkit = NamedToolkit();
-  setup[toolkit ? kToolkitVariable : kToolkitPart] = toolkit ? PathPart(*toolkit) : ToolkitsPart();
+  setup[toolkit ? kToolkitVariable : kToolkitPart] =
+      toolkit ? PathPart(*toolkit) : ToolkitsPart(cuda_path);
 
   for (const char* name : {"HLOD_REMOTE_PREFIX", "HLOD_REMOTE_READ_ONLY"}) {
     if (const auto value = EnvironmentVariable(name)) setup[name] = *value;

@@ -18,8 +18,8 @@ inline constexpr char kSetupVariable[] = "HLOD_SETUP";
 inline constexpr char kBuildPart[] = "build of hlod";
 inline constexpr char kToolkitPart[] = "CUDA Toolkit";
 
-// `program` is the path of hlod.
-Setup SetupOfEnvironment(const std::string& program);
+// `program` is the path of hlod. Unless it is empty, `cuda_path` stands for that variable.
+Setup SetupOfEnvironment(const std::string& program, const std::string& cuda_path = "");
 
 // How a setup gives a path, and a value that may hold a password.
 std::string PathPart(const std::string& path);

@@ -1,9 +1,36 @@
 #include "gpu/runtime/device.h"
 
 #include <chrono>
+#include <cstdlib>
 #include <utility>
 
 namespace hlod {
+namespace {
+
+class DirectPool : public MemoryPool {
+ public:
+  explicit DirectPool(Device& device) : device_(device) {}
+
+  StatusOr<DeviceSpan> Allocate(uint64_t bytes) override { return device_.Allocate(bytes); }
+  void Free(DeviceSpan allocation) override { device_.Free(allocation); }
+
+ private:
+  Device& device_;
+};
+
+}  // namespace
+
+StatusOr<std::unique_ptr<MemoryPool>> Device::CreatePool() {
+  return std::make_unique<DirectPool>(*this);
+}
+
+StatusOr<std::shared_ptr<char[]>> Device::AllocatePinned(uint64_t bytes) {
+  void* start = nullptr;
+  if (posix_memalign(&start, kAllocationAlignment, bytes) != 0) {
+    return ResourceExhausted("cannot allocate {} bytes on the host", bytes);
+  }
+  return std::shared_ptr<char[]>(static_cast<char*>(start), std::free);
+}
 
 StatusOr<double> Device::Time(Work work) {
   const auto start = std::chrono::steady_clock::now();

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -58,6 +59,34 @@ class Recording {
   virtual MechanismCounts counts() const = 0;
 };
 
+// A point in a device's queue. Any thread may use it at any time. It must not outlive its device.
+class Marker {
+ public:
+  virtual ~Marker() = default;
+
+  // Whether the work before it has ended, well or not.
+  virtual bool IsReached() = 0;
+  virtual Status Await() = 0;
+  // Makes the work that is queued on another CUDA stream from now on wait for it.
+  virtual Status HoldUp(void* stream) = 0;
+};
+
+// Memory that is taken and given back in the order of a device's queue, so that neither waits for
+// the device: what is freed may still be used by the work that is queued. It is used as its device
+// is, and must not outlive it.
+class MemoryPool {
+ public:
+  virtual ~MemoryPool() = default;
+
+  // As the device's.
+  virtual StatusOr<DeviceSpan> Allocate(uint64_t bytes) = 0;
+  virtual void Free(DeviceSpan allocation) = 0;
+  // Waits for the device, and gives the free memory back to the rest of the machine.
+  virtual Status Trim() { return OkStatus(); }
+  // What it holds, in use or not, if it keeps what is freed. Any thread may ask at any time.
+  virtual std::optional<uint64_t> reserved_bytes() const { return std::nullopt; }
+};
+
 class Device {
  public:
   using Work = absl::FunctionRef<Status()>;
@@ -100,6 +129,22 @@ class Device {
   virtual Status Synchronize() { return OkStatus(); }
 
   // The rest have defaults that suit a device which finishes each piece of work at once.
+
+  virtual StatusOr<std::unique_ptr<MemoryPool>> CreatePool();
+
+  // Marks the end of what is queued. Null means that all of it has ended.
+  virtual StatusOr<std::unique_ptr<Marker>> Mark() { return nullptr; }
+
+  // Host memory that the device copies to and from by itself. It must not outlive the device, and
+  // must outlive the copies.
+  virtual StatusOr<std::shared_ptr<char[]>> AllocatePinned(uint64_t bytes);
+  // These copies take such memory, and return once they are queued.
+  virtual Status QueueCopyToDevice(DeviceSpan to, std::string_view from) {
+    return CopyToDevice(to, from);
+  }
+  virtual Status QueueCopyToHost(std::span<char> to, DeviceSpan from) {
+    return CopyToHost(to, from);
+  }
 
   // Runs `work`, waits for it and returns the seconds that it took.
   virtual StatusOr<double> Time(Work work);

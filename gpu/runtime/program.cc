@@ -9,12 +9,12 @@
 namespace hlod {
 namespace {
 
-Status CheckSpan(DeviceSpan span, uint64_t bytes, uint64_t alignment, std::string_view what) {
-  if (span.bytes < bytes) {
-    return InvalidArgument("{} has {} bytes where it needs {}", what, span.bytes, bytes);
-  }
+// The message lacks its subject.
+Status CheckSpan(DeviceSpan span, uint64_t bytes, uint64_t alignment) {
+  if (span.bytes < bytes)
+    return InvalidArgument("has {} bytes where it needs {}", span.bytes, bytes);
   if (bytes != 0 && (span.address == 0 || span.address % alignment != 0)) {
-    return InvalidArgument("{} is null or not aligned to {} bytes", what, alignment);
+    return InvalidArgument("is null or not aligned to {} bytes", alignment);
   }
   return OkStatus();
 }
@@ -25,8 +25,8 @@ Status CheckSlots(std::span<const DeviceSpan> spans, std::span<const uint64_t> b
     return InvalidArgument("the program has {} {} slots, not {}", bytes.size(), what, spans.size());
   }
   for (size_t slot = 0; slot < spans.size(); ++slot) {
-    RETURN_IF_ERROR(
-        CheckSpan(spans[slot], bytes[slot], kSlotAlignment, fmt::format("{} slot {}", what, slot)));
+    const Status status = CheckSpan(spans[slot], bytes[slot], kSlotAlignment);
+    if (!status.ok()) return InvalidArgument("{} slot {} {}", what, slot, Message(status));
   }
   return OkStatus();
 }
@@ -113,7 +113,8 @@ StatusOr<DeviceSpan> Program::ResultTable() {
 Status Program::Check(const RunBuffers& buffers) const {
   RETURN_IF_ERROR(CheckSlots(buffers.parameters, parameter_bytes_, "parameter"));
   RETURN_IF_ERROR(CheckSlots(buffers.results, result_bytes_, "result"));
-  return CheckSpan(buffers.scratch, plan_.temp_bytes(), kAllocationAlignment, "the scratch memory");
+  const Status scratch = CheckSpan(buffers.scratch, plan_.temp_bytes(), kAllocationAlignment);
+  return scratch.ok() ? scratch : InvalidArgument("the scratch memory {}", Message(scratch));
 }
 
 DeviceSpan Program::SpaceOf(const launch::Buffer& buffer, const RunBuffers& buffers) const {

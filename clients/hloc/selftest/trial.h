@@ -9,7 +9,7 @@
 
 #include "clients/hloc/selftest/cases.h"
 #include "clients/hloc/selftest/difference.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 #include "compiler/launch/launch_plan.pb.h"
 
 namespace hlod {

@@ -1,4 +1,4 @@
-"""Finds hlod's programs and runtime library: in $HLOD_BIN, in this package, or on the PATH."""
+"""Finds hlod's programs and libraries: in $HLOD_BIN, in this package, or on the PATH."""
 
 import os
 import shutil
@@ -8,7 +8,6 @@ from pathlib import Path
 from hlod._errors import UnavailableError
 
 _CARRIED = Path(__file__).parent / "native" / "bin"
-_LIBRARY = "libhlod.so.1"
 _HINT = "install hlod, or set HLOD_BIN to the folder of its programs, such as build/bin"
 
 
@@ -30,19 +29,31 @@ def program(name: str) -> Path:
 
 
 def runtime_library() -> Path:
+    return _library("libhlod.so.1")
+
+
+def plugin_library() -> Path:
+    return _library("libhlod_pjrt.so")
+
+
+def _library(name: str) -> Path:
     """The one that was installed with the daemon, so that it reads the daemon's artifacts."""
     prefix = _programs().parent
     for folder in ("lib", "lib64", "lib/*-linux-gnu"):
-        for path in prefix.glob(f"{folder}/{_LIBRARY}"):
+        for path in prefix.glob(f"{folder}/{name}"):
             return path
-    raise UnavailableError(f"there is no {_LIBRARY} in {prefix / 'lib'}", _HINT)
+    raise UnavailableError(f"there is no {name} in {prefix / 'lib'}", _HINT)
+
+
+def toolkit_wheels() -> Path | None:
+    """Where this Python has NVIDIA's wheels, which can stand in for a CUDA Toolkit."""
+    places = (Path(folder).absolute() / "nvidia" / "cu13" for folder in sys.path if folder)
+    return next((place for place in places if (place / "nvvm").is_dir()), None)
 
 
 def daemon_environment() -> dict[str, str]:
-    """Ours, in which NVIDIA's wheels stand in for a CUDA Toolkit unless one is named."""
+    """Ours, with those wheels unless a toolkit is named."""
     environment = dict(os.environ)
-    for folder in sys.path:
-        wheels = Path(folder).absolute() / "nvidia" / "cu13"
-        if folder and (wheels / "nvvm").is_dir():
-            environment.setdefault("CUDA_PATH", str(wheels))
+    if wheels := toolkit_wheels():
+        environment.setdefault("CUDA_PATH", str(wheels))
     return environment

@@ -1,14 +1,13 @@
 """Turns a traced JAX function into a module, and has the daemon compile that."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 from jax.extend import source_info_util
 from jax.extend.core import subjaxprs
 
-from hlod import _storage
+from hlod import _jax_private, _storage
 from hlod._client import Client, Compilation
 from hlod._errors import InvalidArgumentError, LimitExceededError, UnimplementedError
 
@@ -27,8 +26,7 @@ class Lowering:
             # Without a GPU, JAX cannot lower a callback either, and says so obscurely.
             reason = _find_callback(traced.jaxpr) or f"JAX cannot lower it for CUDA: {error}"
             raise UnimplementedError(reason) from error
-        # Closed-over arrays that JAX has made the first parameters.
-        self.constants: Sequence[Any] = getattr(self._lowered._lowering, "const_args", ())
+        self.constants = _jax_private.constant_arguments(self._lowered)
         # HLO gives the result of a transpose its operand's order, and JAX's arrays are row-major.
         ranks = enumerate(_storage.stored_type(aval).ndim for aval in traced.jaxpr.out_avals)
         self._result_layouts = {leaf: range(rank)[::-1] for leaf, rank in ranks if rank > 1}

@@ -8,7 +8,8 @@ StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal) {
   ASSIGN_OR_RETURN(const SharedLibrary driver,
                    SharedLibrary::Open(DriverApi::kSpec, /*cuda_13=*/false));
   std::unique_ptr<Context> context(new Context(driver));
-  const Status status = context->Start(ordinal);
+  context->ordinal = ordinal;
+  const Status status = context->Start();
   if (status.ok()) return context;
   // Internal would say that the fault is hlod's.
   const ErrorMaker error =
@@ -16,7 +17,7 @@ StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal) {
   return error("cannot use GPU {}: {}", ordinal, Message(status));
 }
 
-Status Context::Start(int ordinal) {
+Status Context::Start() {
   RETURN_IF_ERROR(api.cuInit(0));
   int count = 0;
   RETURN_IF_ERROR(api.cuDeviceGetCount(&count));

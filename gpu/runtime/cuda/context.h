@@ -31,6 +31,7 @@ class Context {
 
   const DriverApi api;
   Handle handle = nullptr;
+  int ordinal = 0;
   std::string name;
   int sm = 0;
   size_t memory_bytes = 0;
@@ -40,7 +41,7 @@ class Context {
  private:
   explicit Context(const SharedLibrary& driver) : api{driver} {}
 
-  Status Start(int ordinal);
+  Status Start();
 
   int device_ = 0;
 };

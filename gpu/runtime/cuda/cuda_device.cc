@@ -8,6 +8,7 @@
 #include "gpu/runtime/cuda/graph.h"
 #include "gpu/runtime/cuda/kernel_launch.h"
 #include "gpu/runtime/cuda/libraries.h"
+#include "gpu/runtime/cuda/stream_order.h"
 
 namespace hlod::cuda {
 namespace {
@@ -106,16 +107,41 @@ class Gpu : public CudaDevice {
     api_.cuMemFree_v2(allocation.address).IgnoreError();
   }
 
-  Status CopyToDevice(DeviceSpan to, std::string_view from) override {
+  StatusOr<std::unique_ptr<MemoryPool>> CreatePool() override {
+    return CreateStreamPool(*context_);
+  }
+  StatusOr<std::unique_ptr<Marker>> Mark() override { return RecordEvent(*context_); }
+
+  StatusOr<std::shared_ptr<char[]>> AllocatePinned(uint64_t bytes) override {
     const Context::Scope scope(*context_);
-    RETURN_IF_ERROR(api_.cuMemcpyHtoDAsync_v2(to.address, from.data(), to.bytes, context_->stream));
+    void* start = nullptr;
+    if (const Status status = api_.cuMemAllocHost_v2(&start, bytes); !status.ok()) {
+      return ErrorMaker{status.code()}("cannot pin {} bytes on the host: {}", bytes,
+                                       Message(status));
+    }
+    return std::shared_ptr<char[]>(static_cast<char*>(start), [this](char* pinned) {
+      const Context::Scope scope(*context_);
+      api_.cuMemFreeHost(pinned).IgnoreError();
+    });
+  }
+
+  Status QueueCopyToDevice(DeviceSpan to, std::string_view from) override {
+    const Context::Scope scope(*context_);
+    return api_.cuMemcpyHtoDAsync_v2(to.address, from.data(), to.bytes, context_->stream);
+  }
+
+  Status QueueCopyToHost(std::span<char> to, DeviceSpan from) override {
+    const Context::Scope scope(*context_);
+    return api_.cuMemcpyDtoHAsync_v2(to.data(), from.address, from.bytes, context_->stream);
+  }
+
+  Status CopyToDevice(DeviceSpan to, std::string_view from) override {
+    RETURN_IF_ERROR(QueueCopyToDevice(to, from));
     return Synchronize();
   }
 
   Status CopyToHost(std::span<char> to, DeviceSpan from) override {
-    const Context::Scope scope(*context_);
-    RETURN_IF_ERROR(
-        api_.cuMemcpyDtoHAsync_v2(to.data(), from.address, from.bytes, context_->stream));
+    RETURN_IF_ERROR(QueueCopyToHost(to, from));
     return Synchronize();
   }
 

@@ -12,6 +12,12 @@
   C(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)         \
   C(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)         \
   C(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)       \
+  C(CU_EVENT_BLOCKING_SYNC, 1)                                \
+  C(CUDA_ERROR_NOT_READY, 600)                                \
+  C(CU_MEM_ALLOCATION_TYPE_PINNED, 1)                         \
+  C(CU_MEM_LOCATION_TYPE_DEVICE, 1)                           \
+  C(CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                     \
+  C(CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                  \
   C(CU_EVENT_DISABLE_TIMING, 2)                               \
   C(CU_STREAM_CAPTURE_STATUS_NONE, 0)                         \
   C(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6) \
@@ -39,6 +45,15 @@
   F(cuCtxPopCurrent_v2, Handle*)                                                              \
   F(cuMemAlloc_v2, uint64_t*, size_t)                                                         \
   F(cuMemFree_v2, uint64_t)                                                                   \
+  F(cuMemAllocHost_v2, void**, size_t)                                                        \
+  F(cuMemFreeHost, void*)                                                                     \
+  F(cuMemPoolCreate, Handle*, const PoolProperties*)                                          \
+  F(cuMemPoolDestroy, Handle)                                                                 \
+  F(cuMemPoolSetAttribute, Handle, int, void*)                                                \
+  F(cuMemPoolGetAttribute, Handle, int, void*)                                                \
+  F(cuMemPoolTrimTo, Handle, size_t)                                                          \
+  F(cuMemAllocFromPoolAsync, uint64_t*, size_t, Handle, Handle)                               \
+  F(cuMemFreeAsync, uint64_t, Handle)                                                         \
   F(cuMemcpyHtoDAsync_v2, uint64_t, const void*, size_t, Handle)                              \
   F(cuMemcpyDtoHAsync_v2, void*, uint64_t, size_t, Handle)                                    \
   F(cuMemcpyDtoDAsync_v2, uint64_t, uint64_t, size_t, Handle)                                 \
@@ -56,6 +71,8 @@
   F(cuEventCreate, Handle*, unsigned)                                                         \
   F(cuEventDestroy_v2, Handle)                                                                \
   F(cuEventRecord, Handle, Handle)                                                            \
+  F(cuEventQuery, Handle)                                                                     \
+  F(cuEventSynchronize, Handle)                                                               \
   F(cuEventElapsedTime, float*, Handle, Handle)                                               \
   F(cuStreamBeginCapture_v2, Handle, int)                                                     \
   F(cuStreamEndCapture, Handle, Handle*)                                                      \
@@ -77,6 +94,15 @@
 namespace hlod::cuda {
 
 HLOD_DRIVER_CONSTANTS(HLOD_DECLARE_CONSTANT)
+
+// CUmemPoolProps.
+struct PoolProperties {
+  int allocation_type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  int handle_types = 0;
+  int location_type = CU_MEM_LOCATION_TYPE_DEVICE;
+  int ordinal = 0;
+  std::array<uint64_t, 9> unused{};
+};
 
 // CUlaunchAttribute, whose value is an int.
 struct LaunchAttribute {

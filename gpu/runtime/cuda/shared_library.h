@@ -50,6 +50,11 @@ class Function {
     return code == 0 ? OkStatus() : library_.Failure(name_, code);
   }
 
+  // For a function of which one code is an answer, and no failure.
+  bool Answers(int code, Args... args) const {
+    return pointer_ != nullptr && pointer_(args...) == code;
+  }
+
  private:
   SharedLibrary library_;
   const char* name_;

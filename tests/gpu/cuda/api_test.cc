@@ -30,6 +30,7 @@ using hlod::cuda::LaunchAttribute;
 using hlod::cuda::LaunchConfig;
 using hlod::cuda::MatmulAlgorithm;
 using hlod::cuda::MatmulChoice;
+using hlod::cuda::PoolProperties;
 
 // Whether a value of one type can be passed for the other.
 template <typename Ours, typename Theirs>
@@ -103,6 +104,8 @@ TEST(ApiTest, StructuresHaveNvidiasLayout) {
   EXPECT_EQ(offsetof(LaunchConfig, attribute_count), offsetof(CUlaunchConfig, numAttrs));
   EXPECT_EQ(offsetof(LaunchAttribute, value), offsetof(CUlaunchAttribute, value));
   EXPECT_EQ(sizeof(LaunchAttribute), sizeof(CUlaunchAttribute));
+  EXPECT_EQ(offsetof(PoolProperties, location_type), offsetof(CUmemPoolProps, location.type));
+  EXPECT_EQ(offsetof(PoolProperties, ordinal), offsetof(CUmemPoolProps, location.id));
   EXPECT_EQ(offsetof(MatmulChoice, status), offsetof(cublasLtMatmulHeuristicResult_t, state));
 }
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "clients/hloc/endpoint.h"
-#include "clients/hloc/input_file.h"
+#include "clients/rpc/endpoint.h"
+#include "clients/rpc/input_file.h"
 #include "daemon/protocol/blocking_channel.h"
 #include "daemon/protocol/packet.h"
 

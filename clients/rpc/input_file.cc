@@ -1,4 +1,4 @@
-#include "clients/hloc/input_file.h"
+#include "clients/rpc/input_file.h"
 
 #include <cerrno>
 #include <memory>

@@ -1,8 +1,9 @@
-#include "clients/hloc/endpoint.h"
+#include "clients/rpc/endpoint.h"
 
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <cstdio>
 #include <filesystem>
 #include <optional>
 #include <thread>
@@ -15,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "clients/hloc/report.h"
+#include "config/toolkit_places.h"
 #include "daemon/protocol/errors.h"
 #include "daemon/system/places.h"
 #include "daemon/system/setup.h"
@@ -31,8 +32,10 @@ constexpr char kServiceAccount[] = "hlod";
 // Long enough for a daemon that is stopping to finish its jobs first.
 constexpr double kStartSeconds = 60;
 
-// The hlod beside this program, or else the one on the PATH.
-std::string DaemonProgram() {
+using Options = Endpoint::Options;
+
+std::string DaemonProgram(const Options& options) {
+  if (!options.program.empty()) return options.program;
   std::error_code ignored;
   std::vector<std::string> folders =
       absl::StrSplit(EnvironmentVariable("PATH").value_or(""), ':', absl::SkipEmpty());
@@ -42,6 +45,16 @@ std::string DaemonProgram() {
     if (std::string program = folder + "/hlod"; access(program.c_str(), X_OK) == 0) return program;
   }
   return "hlod";
+}
+
+Json SetupOf(const Options& options) {
+  return SetupOfEnvironment(DaemonProgram(options), options.cuda_path);
+}
+
+SpawnOptions DaemonCommand(const Options& options, std::vector<std::string> arguments) {
+  SpawnOptions command{.program = DaemonProgram(options), .arguments = std::move(arguments)};
+  if (!options.cuda_path.empty()) command.variables[kCudaPathVariable] = options.cuda_path;
+  return command;
 }
 
 // Whoever answers decides what code runs on this user's GPU.
@@ -60,20 +73,19 @@ Status CheckServer(const Descriptor& socket, const std::string& path) {
 // A daemon that this client has started, until it listens.
 class StartingDaemon {
  public:
-  static StatusOr<StartingDaemon> Start(const std::string& socket) {
+  static StatusOr<StartingDaemon> Start(const Options& options, const std::string& socket) {
     StartingDaemon daemon;
     daemon.log_ = socket + ".log";
     const Descriptor log(
         open(daemon.log_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600));
     if (!log) return SystemError("open " + daemon.log_);
     daemon.log_start_ = lseek(log.get(), 0, SEEK_END);
-    ASSIGN_OR_RETURN(
-        daemon.pid_,
-        Spawn({.program = DaemonProgram(),
-               .arguments = {"hlod", "--on-demand", "--socket", socket, "--log", daemon.log_},
-               .descriptors = {kNullDevice, log.get(), log.get()},
-               .variables = {{kSetupVariable, Dump(ClientSetup())}},
-               .detach = true}));
+    SpawnOptions command =
+        DaemonCommand(options, {"hlod", "--on-demand", "--socket", socket, "--log", daemon.log_});
+    command.descriptors = {kNullDevice, log.get(), log.get()};
+    command.variables[kSetupVariable] = Dump(SetupOf(options));
+    command.detach = true;
+    ASSIGN_OR_RETURN(daemon.pid_, Spawn(command));
     return daemon;
   }
 
@@ -95,7 +107,7 @@ class StartingDaemon {
 };
 
 // Of many clients, the one that gets the lock starts a daemon, and all wait for the socket.
-StatusOr<Descriptor> StartAndConnect(const std::string& socket) {
+StatusOr<Descriptor> StartAndConnect(const Options& options, const std::string& socket) {
   RETURN_IF_ERROR(MakePrivateParents(socket));
   Descriptor election;
   std::optional<StartingDaemon> daemon;
@@ -109,18 +121,12 @@ StatusOr<Descriptor> StartAndConnect(const std::string& socket) {
     if (!absl::IsNotFound(connection.status())) return connection;
     RETURN_IF_ERROR(health);
     if (election && !daemon) {
-      ASSIGN_OR_RETURN(daemon, StartingDaemon::Start(socket));
+      ASSIGN_OR_RETURN(daemon, StartingDaemon::Start(options, socket));
     }
     std::this_thread::sleep_for(
         std::chrono::duration<double, std::milli>(std::clamp(waiting.ms() / 10, 2.0, 100.0)));
   }
   return Unavailable("no daemon came up on {} within {} s", socket, kStartSeconds);
-}
-
-void Warn(const Status& why, std::string_view consequence) {
-  const std::string advice = HintOf(why);
-  const std::string hint = fmt::format("{}{}{}", consequence, advice.empty() ? "" : "; ", advice);
-  Say(Render(WithHint(Status(why.code(), why.message()), hint), "hloc", "", "warning"));
 }
 
 }  // namespace
@@ -129,7 +135,7 @@ void Warn(const Status& why, std::string_view consequence) {
 // be writable.
 class Endpoint::PrivateDaemon {
  public:
-  explicit PrivateDaemon(RemoteFlags remote = {}) : remote_(std::move(remote)) {}
+  explicit PrivateDaemon(const Options& options) : options_(options) {}
 
   ~PrivateDaemon() {
     lifeline_ = {};
@@ -169,19 +175,18 @@ class Endpoint::PrivateDaemon {
       return SystemError("make a socket for a private daemon");
     }
     ASSIGN_OR_RETURN(auto ends, SocketPair());
-    SpawnOptions daemon{
-        .program = DaemonProgram(),
-        .arguments = {"hlod", "--private"},
-        .descriptors = {ends.second.get(), kNullDevice, STDERR_FILENO, listener.get()}};
-    if (!remote_.url.empty()) daemon.variables[kRemoteVariable] = remote_.url;
-    if (!remote_.prefix.empty()) daemon.arguments.push_back("--remote-prefix=" + remote_.prefix);
-    if (remote_.read_only) daemon.arguments.emplace_back("--remote-read-only");
+    SpawnOptions daemon = DaemonCommand(options_, {"hlod", "--private"});
+    daemon.descriptors = {ends.second.get(), kNullDevice, STDERR_FILENO, listener.get()};
+    const RemoteFlags& remote = options_.remote;
+    if (!remote.url.empty()) daemon.variables[kRemoteVariable] = remote.url;
+    if (!remote.prefix.empty()) daemon.arguments.push_back("--remote-prefix=" + remote.prefix);
+    if (remote.read_only) daemon.arguments.emplace_back("--remote-read-only");
     ASSIGN_OR_RETURN(pid_, Spawn(daemon));
     lifeline_ = std::move(ends.first);
     return OkStatus();
   }
 
-  const RemoteFlags remote_;
+  const Options& options_;
   pid_t pid_ = 0;
   Status failure_;
   Descriptor lifeline_;  // It exits when this closes, however this process ends.
@@ -189,15 +194,15 @@ class Endpoint::PrivateDaemon {
   socklen_t address_size_ = 0;
 };
 
-Json ClientSetup() { return SetupOfEnvironment(DaemonProgram()); }
-
 Endpoint::Endpoint(const Options& options)
-    : socket_(ExpandHome(options.socket.empty() && !options.no_daemon ? DefaultSocket()
+    : options_(options),
+      socket_(ExpandHome(options.socket.empty() && !options.no_daemon ? DefaultSocket()
                                                                       : options.socket)),
-      socket_is_default_(options.socket.empty()),
-      private_(options.no_daemon ? std::make_unique<PrivateDaemon>(options.remote) : nullptr) {}
+      private_(options.no_daemon ? std::make_unique<PrivateDaemon>(options_) : nullptr) {}
 
 Endpoint::~Endpoint() = default;
+
+Json Endpoint::ClientSetup() const { return SetupOf(options_); }
 
 bool Endpoint::is_private() const {
   const std::lock_guard lock(mutex_);
@@ -213,7 +218,7 @@ StatusOr<Descriptor> Endpoint::Connect(IfAbsent if_absent) {
   if (!is_private()) {
     StatusOr<Descriptor> socket = ConnectShared(if_absent != IfAbsent::kFail);
     // A sandbox may have no home to write to. Whoever names a socket wants that one.
-    const bool may_fall_back = if_absent == IfAbsent::kStartOrDoAlone && socket_is_default_;
+    const bool may_fall_back = if_absent == IfAbsent::kStartOrDoAlone && options_.socket.empty();
     if (!absl::IsUnavailable(socket.status()) || !may_fall_back) return socket;
     FallBack(socket.status());
   }
@@ -225,7 +230,7 @@ StatusOr<Descriptor> Endpoint::ConnectShared(bool may_start) const {
   StatusOr<Descriptor> socket = hlod::Connect(socket_);
   if (absl::IsNotFound(socket.status())) {
     if (!may_start) return Unavailable("no daemon is listening on {}", socket_);
-    socket = StartAndConnect(socket_);
+    socket = StartAndConnect(options_, socket_);
   }
   if (socket.ok()) RETURN_IF_ERROR(CheckServer(*socket, socket_));
   return socket;
@@ -235,11 +240,18 @@ void Endpoint::FallBack(const Status& why) {
   const std::lock_guard lock(mutex_);
   if (private_) return;
   Warn(why, "going on without the daemon and its cache");
-  private_ = std::make_unique<PrivateDaemon>();
+  private_ = std::make_unique<PrivateDaemon>(options_);
 }
 
 void Endpoint::Tolerate(const Status& difference) {
   if (!is_tolerant_.exchange(true)) Warn(difference, "going on with it as it is");
+}
+
+void Endpoint::Warn(const Status& why, std::string_view consequence) const {
+  const std::string advice = HintOf(why);
+  const std::string hint = fmt::format("{}{}{}", consequence, advice.empty() ? "" : "; ", advice);
+  const Status warning = WithHint(Status(why.code(), why.message()), hint);
+  std::fputs((Render(warning, client(), "", "warning") + "\n").c_str(), stderr);
 }
 
 }  // namespace hlod

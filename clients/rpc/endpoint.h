@@ -13,23 +13,24 @@
 
 namespace hlod {
 
-// What a command does when no daemon answers.
+// What a client does when no daemon answers.
 enum class IfAbsent {
   kFail,
   kStart,           // It concerns the daemon's cache.
   kStartOrDoAlone,  // It is a job, which a private daemon can do just as well.
 };
 
-// The setup of this process, with the hlod that it would start.
-Json ClientSetup();
-
 // Any thread may use it.
 class Endpoint {
  public:
   struct Options {
-    std::string socket;  // Empty for the default.
+    std::string client = "hloc";  // Its name in messages.
+    std::string socket;           // Empty for the default.
     bool no_daemon = false;
     RemoteFlags remote;  // For a private daemon.
+    std::string
+        program;  // The hlod to start. Empty for the one beside this program or on the PATH.
+    std::string cuda_path;  // What that hlod gets as CUDA_PATH, unless it is empty.
 
     auto operator<=>(const Options&) const = default;
   };
@@ -37,7 +38,10 @@ class Endpoint {
   explicit Endpoint(const Options& options);
   ~Endpoint();
 
+  const std::string& client() const { return options_.client; }
   const std::string& socket() const { return socket_; }
+  // The setup of this process, with the hlod that it would start.
+  Json ClientSetup() const;
   bool is_private() const;
   // Of the daemon that it has connected to. A private one's is abstract, and starts with a NUL.
   std::string address() const;
@@ -54,9 +58,10 @@ class Endpoint {
   class PrivateDaemon;
 
   StatusOr<Descriptor> ConnectShared(bool may_start) const;
+  void Warn(const Status& why, std::string_view consequence) const;
 
+  const Options options_;
   const std::string socket_;
-  const bool socket_is_default_;
   std::atomic<bool> is_tolerant_ = false;
   mutable std::mutex mutex_;
   std::unique_ptr<PrivateDaemon> private_;

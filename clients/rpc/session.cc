@@ -1,4 +1,4 @@
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 
 #include <algorithm>
 #include <chrono>
@@ -103,7 +103,7 @@ StatusOr<Bytes> Session::ReadModule(const std::string& path) {
 StatusOr<Packet> Session::CallWithSetup(std::string_view method, Packet params) {
   RETURN_IF_ERROR(Open());
   if (if_absent_ != IfAbsent::kFail && !talks_to_private_ && !endpoint_.is_tolerant()) {
-    if (setup_.is_null()) setup_ = ClientSetup();
+    if (setup_.is_null()) setup_ = endpoint_.ClientSetup();
     params.json["setup"] = setup_;
   }
   return CallOnce(method, params);
@@ -177,8 +177,8 @@ Status Session::ReplaceOlderDaemon(const Status& refusal) {
   if (!daemon.ok() || IntegerOf(daemon->json, "protocol") >= kProtocolVersion) return refusal;
   const bool is_busy = IntegerOf(CallOnce("stats").value_or(Packet()).json, "busy_workers") > 0;
   if (is_busy || absl::IsPermissionDenied(CallOnce("stop").status())) {
-    Status older = Unavailable("the daemon on {} is older than hloc, and is {}", endpoint_.socket(),
-                               is_busy ? "in use" : "another user's");
+    Status older = Unavailable("the daemon on {} is older than {}, and is {}", endpoint_.socket(),
+                               endpoint_.client(), is_busy ? "in use" : "another user's");
     if (if_absent_ != IfAbsent::kStartOrDoAlone) return older;
     endpoint_.FallBack(older);
   } else {

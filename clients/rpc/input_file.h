@@ -1,4 +1,4 @@
-// The files that hloc sends to the daemon.
+// The files that a client sends to the daemon.
 #pragma once
 
 #include <cstdint>

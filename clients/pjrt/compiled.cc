@@ -1,0 +1,107 @@
+#include "clients/pjrt/compiled.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "clients/pjrt/shapes.h"
+#include "compiler/launch/signature.h"
+#include "daemon/protocol/parts.h"
+#include "support/diagnostic.h"
+
+namespace hlod::pjrt {
+namespace {
+
+constexpr std::string_view kSavedFormat = "hlod executable 1";
+constexpr std::string_view kToken = "token";
+
+Status Unfitting() { return DataLoss("the executable's outline does not fit its artifact"); }
+
+StatusOr<Port> ArrayPort(const launch::Leaf& leaf, MemoryKind memory) {
+  Shape shape = ShapeOf(leaf);
+  if (shape.is_dynamic() || IsPacked(shape) || BufferType(shape.type) == PJRT_Buffer_Type_INVALID) {
+    return WithHint(Unimplemented("the program takes or gives {}", ToStringWithLayout(shape)),
+                    "arguments and results need fixed sizes, and a byte or more for each element");
+  }
+  const uint64_t bytes = BytesOf(shape);
+  return Port{.shape = std::make_shared<const Shape>(std::move(shape)),
+              .memory = memory,
+              .bytes = bytes,
+              .slot = static_cast<int>(leaf.slot())};
+}
+
+// Each of `kinds` names a memory or a token. If it is null, all are arrays in device memory.
+StatusOr<std::vector<Port>> PortsOf(const PlanLeaves& leaves, Json kinds) {
+  if (kinds.is_null()) kinds = Json(leaves.size(), Name(MemoryKind::kDevice));
+  std::vector<Port> ports;
+  int next = 0;
+  for (const Json& kind : kinds) {
+    if (kind == kToken) {
+      ports.push_back({.shape = std::make_shared<const Shape>(Shape::Token())});
+      continue;
+    }
+    // Without dynamic dimensions, slots count the leaves.
+    if (next == leaves.size() || leaves[next].slot() != next) return Unfitting();
+    const bool is_on_device = kind == Name(MemoryKind::kDevice);
+    ASSIGN_OR_RETURN(
+        ports.emplace_back(),
+        ArrayPort(leaves[next++], is_on_device ? MemoryKind::kDevice : MemoryKind::kPinnedHost));
+  }
+  if (next != leaves.size()) return Unfitting();
+  return ports;
+}
+
+void PairDonors(Compiled& compiled) {
+  std::vector<int> parameter_in_slot;
+  for (int i = 0; i < std::ssize(compiled.parameters); ++i) {
+    if (compiled.parameters[i].slot >= 0) parameter_in_slot.push_back(i);
+  }
+  for (int i = 0; i < std::ssize(compiled.results); ++i) {
+    Port& result = compiled.results[i];
+    if (result.slot < 0) continue;
+    const launch::Leaf& leaf = compiled.artifact.plan.results(result.slot);
+    if (!leaf.has_donor_slot()) continue;
+    result.partner = parameter_in_slot.at(leaf.donor_slot());
+    compiled.parameters[result.partner].partner = i;
+  }
+}
+
+}  // namespace
+
+std::string Serialize(const Saved& saved) {
+  const auto& [artifact, key, outline] = saved.compilation;
+  const std::string_view parts[] = {kSavedFormat,         artifact.view(), key,          outline,
+                                    saved.program.view(), saved.format,    saved.options};
+  return std::string(PackParts(parts).view());
+}
+
+StatusOr<Saved> Deserialize(std::string_view bytes) {
+  const std::vector<Bytes> parts =
+      UnpackParts(Bytes(std::string(bytes))).value_or(std::vector<Bytes>());
+  if (parts.size() != 7 || parts[0].view() != kSavedFormat) {
+    return WithHint(InvalidArgument("these bytes are not an executable of hlod's"),
+                    "compile the function again under JAX_PLATFORMS=hlod");
+  }
+  const auto text = [&](int part) { return std::string(parts[part].view()); };
+  // The artifact's copy is aligned, as its reader expects.
+  return Saved{{Bytes(text(1)), text(2), text(3)}, Bytes(text(4)), text(5), text(6)};
+}
+
+StatusOr<std::shared_ptr<const Compiled>> Compiled::From(Saved saved, int sm) {
+  const auto compiled = std::make_shared<Compiled>(std::move(saved));
+  const Compilation& compilation = compiled->saved.compilation;
+  ASSIGN_OR_RETURN(compiled->artifact, ReadArtifact(compilation.artifact.view(), sm));
+  const launch::Plan& plan = compiled->artifact.plan;
+  if (plan.config().replicas() > 1) {
+    return WithHint(Unimplemented("the program has {} replicas, and hlod runs it on one device",
+                                  plan.config().replicas()),
+                    "map over one device, or run it without JAX_PLATFORMS=hlod");
+  }
+  const Json outline = ParseJson(compilation.outline).value_or(Json());
+  compiled->name = TextOf(outline, "name");
+  ASSIGN_OR_RETURN(compiled->parameters, PortsOf(plan.parameters(), Member(outline, "parameters")));
+  ASSIGN_OR_RETURN(compiled->results, PortsOf(plan.results(), Member(outline, "results")));
+  PairDonors(*compiled);
+  return compiled;
+}
+
+}  // namespace hlod::pjrt

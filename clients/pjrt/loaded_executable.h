@@ -1,0 +1,29 @@
+// PJRT's loaded executables, which run a compiled program on buffers.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "clients/pjrt/client.h"
+#include "clients/pjrt/compiled.h"
+#include "gpu/runtime/program.h"
+
+struct PJRT_LoadedExecutable {
+  PJRT_LoadedExecutable(PJRT_Client& client, std::shared_ptr<const hlod::pjrt::Compiled> compiled)
+      : client(client), compiled(std::move(compiled)) {}
+
+  PJRT_Client& client;
+  const std::shared_ptr<const hlod::pjrt::Compiled> compiled;
+  std::atomic<bool> is_deleted = false;
+  // They belong to whoever has a turn on the queue. A run takes one or loads one, so a program that
+  // is only analysed need not fit the device, and one that waits for a callback can run again.
+  std::vector<std::unique_ptr<hlod::Program>> idle_programs;
+};
+
+namespace hlod::pjrt {
+
+void DefineLoadedExecutables(PJRT_Api& api);
+
+}  // namespace hlod::pjrt

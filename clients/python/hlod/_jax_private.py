@@ -1,0 +1,74 @@
+"""All that hlod uses of JAX and jaxlib beyond their public interfaces.
+
+Any release is tried. One that has dropped or changed something here gives one error, which says so.
+"""
+
+import contextlib
+import dataclasses
+import importlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from hlod._errors import UnavailableError
+
+_TESTED = "0.10.2 and 0.12.2"
+
+
+@contextlib.contextmanager
+def _relying_on_jax() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, ImportError, KeyError, TypeError) as error:
+        raise UnavailableError(
+            f"hlod does not work with JAX {jax.__version__}: {error}",
+            f"upgrade hlod, or install one of the releases that it is tested with: {_TESTED}",
+        ) from error
+
+
+def _private(module: str, name: str) -> Any:
+    with _relying_on_jax():
+        return getattr(importlib.import_module(module), name)
+
+
+def register_as_cuda(name: str, library: Path, options: Mapping[str, str | int]) -> None:
+    """Loads a PJRT plug-in, which takes the place of XLA's for CUDA, installed or not.
+
+    Callbacks and DLPack look for the back end under that key, and callbacks need the CPU's too.
+    """
+    with _relying_on_jax():
+        from jax._src import hardware_utils, xla_bridge
+
+        xla_bridge.register_plugin(name, library_path=str(library), options=options)
+        factories = xla_bridge._backend_factories
+        ours = factories["cuda"] = dataclasses.replace(factories[name], experimental=False)
+        # The plug-in says for itself if there is no GPU, and the emulator needs none.
+        hardware_utils.has_visible_nvidia_gpu = lambda: True
+
+        # Plug-ins are found in any order, and this is called after the last.
+        def take_over(c_api: object) -> None:
+            factories["cuda"] = ours
+            asked = jax.config.jax_platforms.split(",")
+            platforms = ["cuda" if each in (name, "gpu") else each for each in (*asked, "cpu")]
+            jax.config.update("jax_platforms", ",".join(dict.fromkeys(platforms)))
+
+        xla_bridge.register_plugin_callbacks(take_over)
+
+
+def new_mlir_context() -> Any:
+    """With the dialects that JAX lowers to."""
+    return _private("jax._src.interpreters.mlir", "make_ir_context")()
+
+
+def read_bytecode(context: Any, bytecode: bytes) -> Any:
+    """The module in a portable artifact of StableHLO."""
+    read = _private("jaxlib.mlir.dialects.stablehlo", "deserialize_portable_artifact")
+    return read(context, bytecode)
+
+
+def constant_arguments(lowered: Any) -> Sequence[Any]:
+    """Closed-over arrays that JAX has made the first parameters."""
+    with _relying_on_jax():
+        return tuple(getattr(lowered._lowering, "const_args", ()))

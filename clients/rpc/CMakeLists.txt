@@ -1,0 +1,1 @@
+hlod_library(rpc hlod_protocol hlod_formats PRECOMPILE json.h)
