@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
+#include <string>
 #include <vector>
 
 namespace hlod {
@@ -23,6 +25,8 @@ struct ModuleConfig {
   uint64_t seed = 0;  // Keys `rng`. Any seed but 0 bypasses every cache.
   Precision precision = Precision::kDefault;
   bool libraries = true;
+  // The targets of custom calls that the program's caller will serve.
+  std::set<std::string> handlers;
 
   bool operator==(const ModuleConfig&) const = default;
 };

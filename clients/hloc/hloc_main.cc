@@ -88,6 +88,7 @@ void ConfigFlags(Flags& flags) {
   flags.Param("--result-layout", "[N=]0,1", "A result's layout, minor to major")->take_all();
   flags.Param("--precision", "default|highest", "Whether TF32 and approximations are allowed");
   flags.SwitchParam("--no-libraries", "Generate every step, and call no NVIDIA library");
+  flags.Param("--handler", "TARGET", "A custom call that the program's caller serves")->take_all();
   flags.Deadline();
   flags.JsonSwitch();
   flags.Switch("--timings", &Options::timings, "Show where each job's time went");

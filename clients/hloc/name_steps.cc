@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "compiler/launch/calls.h"
 #include "compiler/launch/signature.h"
 #include "daemon/protocol/config_params.h"
 #include "support/diagnostic.h"
@@ -68,6 +69,7 @@ Status NameSteps(Session& session, const std::string& file, const Bytes& module,
       .seed = recorded.seed(),
       .precision = recorded.highest_precision() ? Precision::kHighest : Precision::kDefault,
       .libraries = recorded.libraries()};
+  for (const launch::Call* call : CallsOf(program.plan)) config.handlers.insert(call->target());
   const int sm = program.plan.sm();
   ASSIGN_OR_RETURN(Artifact named, Compile(session, file, module, config, sm));
   // The plan records layouts, but not which of them came from flags.

@@ -84,6 +84,8 @@ std::string ActionName(const launch::Step& step) {
       return "outfeed";
     case launch::Step::kReplicaId:
       return "replica-id";
+    case launch::Step::kCall:
+      return "call " + step.call().target();
     case launch::Step::ACTION_NOT_SET:
       break;
   }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/hlo/verifier.h"
+#include "compiler/passes/boundary/handled_calls.h"
 #include "compiler/passes/expand/lower_reductions.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
@@ -20,7 +21,18 @@ bool IsControlFlow(Opcode opcode) {
   return opcode == Opcode::kWhile || opcode == Opcode::kConditional;
 }
 
-Status Refuse(const Instruction& instruction) {
+Status RefuseCustomCall(const std::string& target) {
+  const bool is_pallas = target.starts_with("mosaic_gpu") || target == "tpu_custom_call" ||
+                         target == "__gpu$xla.gpu.triton";
+  return WithHint(Unimplemented("the custom call `{}` needs code from outside the module", target),
+                  is_pallas ? "it is a Pallas kernel, which only XLA compiles: give `pallas_call` "
+                              "`interpret=True`, or run this function with XLA"
+                            : fmt::format("register a handler for it with jax.ffi, or compile with "
+                                          "`--handler {}` and serve it through libhlod",
+                                          target));
+}
+
+Status Refuse(const Instruction& instruction, const ModuleConfig& config) {
   switch (instruction.opcode) {
     case Opcode::kRecv:
     case Opcode::kRecvDone:
@@ -30,8 +42,8 @@ Status Refuse(const Instruction& instruction) {
           Unimplemented("`{}` is not supported", Name(instruction.opcode)),
           "use collective-permute between replicas, and infeed or outfeed for the host");
     case Opcode::kCustomCall:
-      return Unimplemented("the custom call `{}` needs code from outside the module",
-                           instruction.attributes.bytes(Attr::kCustomCallTarget));
+      if (IsHandled(instruction, config)) break;
+      return RefuseCustomCall(instruction.attributes.bytes(Attr::kCustomCallTarget));
     case Opcode::kConstant:
       if (instruction.literal) break;
       return WithHint(InvalidArgument("`constant({{...}})` has lost its data"),
@@ -51,6 +63,7 @@ bool IsCoreOpcode(const Instruction& instruction) {
                                 kCollectivePermute,
                                 kConditional,
                                 kConstant,
+                                kCustomCall,
                                 kDot,
                                 kGetTupleElement,
                                 kInfeed,
@@ -147,7 +160,8 @@ Status VerifyCollective(const Instruction& collective, int64_t copies) {
 Status VerifyOperands(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
   const bool takes_tuples = IsControlFlow(opcode) || opcode == Opcode::kGetTupleElement ||
-                            opcode == Opcode::kOptBarrier || opcode == Opcode::kOutfeed;
+                            opcode == Opcode::kOptBarrier || opcode == Opcode::kOutfeed ||
+                            opcode == Opcode::kCustomCall;
   for (const Instruction* operand : instruction.operands) {
     CORE_RULE(opcode == Opcode::kTuple || !IsEmptyArray(operand->shape),
               "only tuples take empty arrays");
@@ -171,6 +185,10 @@ Status VerifyInstruction(const Instruction& instruction, int64_t copies) {
   if (opcode == Opcode::kReduce) return VerifyReduce(instruction);
   CORE_RULE(opcode != Opcode::kOptBarrier || IsFlatTuple(*instruction.operands[0]),
             "a barrier takes a flat `tuple`");
+  CORE_RULE(opcode != Opcode::kCustomCall ||
+                (instruction.operands.size() == 1 && IsFlatTuple(*instruction.operands[0])),
+            "a custom call takes a flat `tuple`");
+  CORE_RULE(opcode != Opcode::kConstant || instruction.literal, "constants have their data");
   CORE_RULE(opcode != Opcode::kConstant || instruction.shape.is_array(), "constants are arrays");
   CORE_RULE(
       opcode != Opcode::kBroadcast || std::ranges::is_sorted(instruction.list(Attr::kDimensions)),
@@ -216,11 +234,12 @@ Status ForEachInstruction(const Module& module,
 
 }  // namespace
 
-Status RefuseUnsupported(const Module& module) { return ForEachInstruction(module, Refuse); }
+Status RefuseUnsupported(const Module& module, const ModuleConfig& config) {
+  return ForEachInstruction(module, [&](const Instruction& x) { return Refuse(x, config); });
+}
 
 Status VerifyCore(const Module& module) {
   RETURN_IF_ERROR(VerifyAsHlo(module));
-  RETURN_IF_ERROR(RefuseUnsupported(module));
   RETURN_IF_ERROR(VerifyOwnership(module));
   CORE_RULE(IsFlatTuple(*module.entry->root), "the entry ends in a flat `tuple`");
   CORE_RULE(std::ranges::all_of(module.parameter_shapes, &Shape::is_array),

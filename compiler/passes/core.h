@@ -2,13 +2,14 @@
 #pragma once
 
 #include "compiler/hlo/module.h"
+#include "config/module_config.h"
 #include "support/status.h"
 
 namespace hlod {
 
-// Refuses, each with its reason, what no pass can lower: send and recv, custom calls that need
-// outside code, constants without data, and combiners that are not scalar arithmetic.
-Status RefuseUnsupported(const Module& module);
+// Refuses, each with its reason, what no pass can lower: send and recv, custom calls without
+// a handler, constants without data, and combiners that are not scalar arithmetic.
+Status RefuseUnsupported(const Module& module, const ModuleConfig& config);
 
 // Checks that a module is valid and keeps every rule of the core. A failure is a fault of a pass.
 Status VerifyCore(const Module& module);

@@ -1,6 +1,7 @@
 #include "compiler/passes/pipeline.h"
 
 #include "compiler/passes/boundary/entry.h"
+#include "compiler/passes/boundary/handled_calls.h"
 #include "compiler/passes/boundary/inline_calls.h"
 #include "compiler/passes/boundary/layouts.h"
 #include "compiler/passes/boundary/scheduling_ops.h"
@@ -84,6 +85,7 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           {"expand-bitcasts", ExpandBitcasts},
           {"remove-dynamic-dimensions", RemoveDynamicDimensions},
           {"expand-custom-calls", [&](Module& m) { return ExpandCustomCalls(m, config.seed); }},
+          {"lower-handled-calls", [&](Module& m) { return LowerHandledCalls(m, config); }},
           {"lower-feeds", LowerFeeds},
           {"drop-layouts", DropLayouts},
           {"flatten-entry", [&](Module& m) { return FlattenEntry(m, plan); }},
@@ -123,7 +125,7 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           {"prune-barriers", PruneBarriers},
           {"optimize-control-flow",
            [&](Module& m) { return OptimizeControlFlow(m, config, target, observer); }},
-          {"refuse-unsupported", RefuseUnsupported},
+          {"refuse-unsupported", [&](Module& m) { return RefuseUnsupported(m, config); }},
       });
 }
 

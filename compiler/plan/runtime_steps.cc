@@ -33,7 +33,7 @@ void DescribeFeed(const Instruction& instruction, launch::Feed& feed) {
   }
 }
 
-// Some results of a library call start as a copy of an operand, which is then not an input.
+// Some results of a call start as a copy of an operand, which is then not an input.
 void CopyAliased(const Scope& scope, const Instruction& call, DraftStep& step,
                  DraftSequence& steps) {
   const Dims& aliases = call.list(Attr::kAliases);
@@ -71,6 +71,10 @@ StatusOr<DraftSequence> RuntimeSteps(const Scope& scope, const Instruction& inst
     if (step.step.library().has_convolution()) {
       step.step.set_bytes_moved(bytes - scope.draft.bytes(step.outputs.back()));  // The workspace.
     }
+    CopyAliased(scope, instruction, step, steps);
+  } else if (instruction.opcode == Opcode::kCustomCall &&
+             step.step.mutable_call()->ParseFromString(
+                 instruction.attributes.bytes(Attr::kBackendConfig))) {
     CopyAliased(scope, instruction, step, steps);
   } else {
     return ErrorAt(instruction, Unimplemented("`{}` cannot be compiled", Name(instruction.opcode)));

@@ -94,7 +94,7 @@ std::optional<int64_t> CountSteps(Wide counter, Wide step, Range continuing, Wid
 
 bool MayHaveEffect(const Computation& condition) {
   return std::ranges::any_of(condition.instructions, [](const auto& instruction) {
-    return Has(instruction->opcode, kSideEffect) || !instruction->called.empty();
+    return !instruction->called.empty() || HasEffect(*instruction, /*effects=*/{});
   });
 }
 

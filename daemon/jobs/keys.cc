@@ -42,7 +42,7 @@ Key CodeKey(std::string_view subject, std::string_view digest, const Recipe& rec
 Key ProgramKey(std::string_view subject, std::string_view digest, const Recipe& recipe) {
   // Binding every member makes one that is added to ModuleConfig a compile error here.
   const auto& [parameter_layouts, result_layouts, profile, hybrid_result, replicas, seed, precision,
-               libraries] = recipe.config;
+               libraries, handlers] = recipe.config;
   Key key = CodeKey(subject, digest, recipe);
   key.Add("parameter_layout", Describe(parameter_layouts))
       .Add("result_layout", Describe(result_layouts))
@@ -51,7 +51,8 @@ Key ProgramKey(std::string_view subject, std::string_view digest, const Recipe& 
       .Add("replicas", std::to_string(replicas))
       .Add("seed", std::to_string(seed))
       .Add("precision", precision == Precision::kHighest ? "highest" : "default")
-      .Add("no_libraries", Describe(!libraries));
+      .Add("no_libraries", Describe(!libraries))
+      .Add("handler", Dump(Json(handlers)));
   return key;
 }
 

@@ -73,6 +73,19 @@ Layouts TakeLayouts(Params& params, std::string_view name) {
   return layouts;
 }
 
+// A name, or a list of them.
+std::set<std::string> TakeNames(Params& params, std::string_view name) {
+  std::set<std::string> names;
+  for (const Json& item : params.Take(name).value_or(Json::array())) {
+    if (item.is_string()) {
+      names.insert(item.get<std::string>());
+    } else {
+      params.Fail(fmt::format("`{}` must be a name or a list of names", name));
+    }
+  }
+  return names;
+}
+
 }  // namespace
 
 ModuleConfig TakeConfig(Params& params) {
@@ -85,13 +98,14 @@ ModuleConfig TakeConfig(Params& params) {
       .seed = params.Integer("seed", 0, UINT64_MAX).value_or(0),
       .precision = static_cast<Precision>(params.Choice("precision", kPrecisions).value_or(0)),
       .libraries = !params.Flag("no_libraries"),
+      .handlers = TakeNames(params, "handler"),
   };
 }
 
 Json ConfigToParams(const ModuleConfig& config) {
   // Binding every member makes one that is added to ModuleConfig a compile error here.
   const auto& [parameter_layouts, result_layouts, profile, hybrid_result, replicas, seed, precision,
-               libraries] = config;
+               libraries, handlers] = config;
   Json params = Json::object();
   for (const auto& [leaf, layout] : parameter_layouts) {
     params["parameter_layout"][std::to_string(leaf)] = layout;
@@ -105,6 +119,7 @@ Json ConfigToParams(const ModuleConfig& config) {
   if (seed != 0) params["seed"] = seed;
   if (precision == Precision::kHighest) params["precision"] = "highest";
   if (!libraries) params["no_libraries"] = true;
+  if (!handlers.empty()) params["handler"] = handlers;
   return params;
 }
 

@@ -1,8 +1,10 @@
 #include "gpu/api/error.h"
 
 #include <exception>
+#include <memory>
 #include <new>
 #include <string>
+#include <utility>
 
 #include "support/diagnostic.h"
 
@@ -49,6 +51,13 @@ hlod_error* Guarded(absl::FunctionRef<Status()> body) noexcept {
   }
 }
 
+Status ToStatus(hlod_error* error) {
+  if (error == nullptr) return OkStatus();
+  const std::unique_ptr<hlod_error, void (*)(hlod_error*)> owner(error, hlod_error_destroy);
+  Status status(static_cast<absl::StatusCode>(error->code), error->message);
+  return error->hint.empty() ? status : WithHint(std::move(status), error->hint);
+}
+
 Status Required(std::initializer_list<std::pair<std::string_view, const void*>> arguments) {
   for (const auto& [name, pointer] : arguments) {
     if (pointer == nullptr) return InvalidArgument("`{}` is null", name);
@@ -65,6 +74,13 @@ const char* hlod_error_message(const hlod_error* error) {
 }
 
 const char* hlod_error_hint(const hlod_error* error) { return error ? error->hint.c_str() : ""; }
+
+hlod_error* hlod_error_create(hlod_code code, const char* message) {
+  return hlod::api::Guarded([&] {
+    return absl::Status(static_cast<absl::StatusCode>(code == HLOD_OK ? HLOD_INTERNAL : code),
+                        message ? message : "");
+  });
+}
 
 void hlod_error_destroy(hlod_error* error) {
   if (error != &hlod::api::out_of_memory) delete error;

@@ -15,6 +15,9 @@ namespace hlod::api {
 // The body of a C function. No exception gets past it.
 hlod_error* Guarded(absl::FunctionRef<Status()> body) noexcept;
 
+// Takes over what a handler returned.
+Status ToStatus(hlod_error* error);
+
 // Fails on the first of the named arguments that is null.
 Status Required(std::initializer_list<std::pair<std::string_view, const void*>> arguments);
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <utility>
 
+#include "gpu/api/caller_handlers.h"
 #include "gpu/api/error.h"
 #include "gpu/api/queues.h"
 #include "gpu/api/shared_device.h"
@@ -23,7 +24,8 @@ struct hlod_program {
   const std::shared_ptr<hlod::api::SharedDevice> device;
   std::unique_ptr<hlod::Program> loaded;
   const hlod::api::Signature signature;
-  // Only whoever has the device touches these two.
+  // Only whoever has the device touches these three.
+  hlod::api::HandlersByTarget handlers;
   hlod::api::Queues queues;
   std::set<std::string> reasons;  // All that a hlod_path has pointed to.
 };
@@ -48,6 +50,7 @@ Status Load(const hlod_device& device, std::string_view bytes, hlod_program** pr
 std::string_view HostsPart(const launch::Sequence& sequence) {
   for (const launch::Step& step : sequence.steps()) {
     if (step.has_infeed() || step.has_outfeed()) return "a feed";
+    if (step.has_call()) return "a call of a handler";
     if (step.has_branch()) return "a branch";
     if (step.library().has_solver()) return "a call of a solver";
     if (!step.has_loop()) continue;
@@ -68,16 +71,20 @@ Status CheckCapturable(const launch::Plan& plan) {
 Status Run(hlod_program& program, const Binding& binding, void* stream) {
   return program.device->Run(stream, [&](Device& device, bool capturing) {
     if (capturing) RETURN_IF_ERROR(CheckCapturable(program.loaded->plan()));
+    CallerHandlers handlers(*program.device, program.signature, program.handlers, stream);
+    RETURN_IF_ERROR(handlers.Check());
     for (const auto& [to, from] : binding.copies) RETURN_IF_ERROR(device.Copy(to, from));
     // A graph of our own cannot be launched into the caller's.
     return program.loaded->Run(
         binding.buffers, {.feeds = &program.queues,
+                          .handlers = &handlers,
                           .why_no_graphs = capturing ? "the stream is capturing a graph" : ""});
   });
 }
 
-const hlod_array* At(const std::vector<hlod_array>& arrays, size_t index) {
-  return index < arrays.size() ? &arrays[index] : nullptr;
+template <typename T>
+const T* At(const std::vector<T>& items, size_t index) {
+  return index < items.size() ? &items[index] : nullptr;
 }
 
 }  // namespace
@@ -193,6 +200,27 @@ hlod_error* hlod_program_pop_outfeed(hlod_program* program, const char* queue, v
       ASSIGN_OR_RETURN(*bytes, program->queues.NextSize(queue));
       if (data == nullptr) return OkStatus();
       return program->queues.Pop(queue, {static_cast<char*>(data), capacity});
+    });
+  });
+}
+
+size_t hlod_program_call_count(const hlod_program* program) {
+  return program->signature.calls().size();
+}
+
+const hlod_call* hlod_program_call(const hlod_program* program, size_t index) {
+  return At(program->signature.calls(), index);
+}
+
+hlod_error* hlod_program_set_handler(hlod_program* program, const char* target,
+                                     hlod_handler handler, void* context) {
+  return Guarded([&] {
+    RETURN_IF_ERROR(Required({{"program", program},
+                              {"target", target},
+                              {"handler", reinterpret_cast<const void*>(handler)}}));
+    return program->device->Use([&](Device& /*device*/) {
+      program->handlers[target] = {handler, context};
+      return OkStatus();
     });
   });
 }

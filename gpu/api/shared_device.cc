@@ -9,6 +9,7 @@ namespace hlod::api {
 SharedDevice::SharedDevice(std::unique_ptr<Device> device)
     : device_(std::move(device)),
       gpu_(dynamic_cast<CudaDevice*>(device_.get())),
+      own_stream_(gpu_ == nullptr ? nullptr : gpu_->stream()),
       name_(device_->name()) {}
 
 void SharedDevice::SetMechanism(bool Mechanisms::* mechanism, bool on) {
@@ -42,7 +43,7 @@ Status SharedDevice::Use(Work work) {
 Status SharedDevice::OnStream(void* stream, Work work) {
   const std::scoped_lock lock(mutex_);
   if (gpu_ == nullptr) return work(*device_);
-  const absl::Cleanup restore = [&, own = gpu_->stream()] { gpu_->UseStream(own); };
+  const absl::Cleanup restore = [&] { gpu_->UseStream(own_stream_); };
   gpu_->UseStream(stream);
   return work(*device_);
 }
@@ -54,6 +55,24 @@ Status SharedDevice::Run(void* stream, absl::FunctionRef<Status(Device&, bool ca
     if (capturing) return work(device, capturing);
     return gpu_->InTurn([&] { return work(device, capturing); });
   });
+}
+
+Status SharedDevice::Aside(absl::FunctionRef<Status()> work) {
+  const auto unlocked = [&] {
+    mutex_.unlock();
+    const absl::Cleanup lock = [&] { mutex_.lock(); };
+    return work();
+  };
+  if (gpu_ == nullptr) return unlocked();
+  // Runs that come between follow the steps so far, and the rest follow those.
+  const auto take_turn = [&] { return gpu_->InTurn([] { return OkStatus(); }); };
+  RETURN_IF_ERROR(take_turn());
+  void* const stream = gpu_->stream();
+  gpu_->UseStream(own_stream_);
+  Status status = unlocked();
+  gpu_->UseStream(stream);
+  status.Update(take_turn());
+  return status;
 }
 
 void SharedDevice::AfterRuns(absl::FunctionRef<void()> work) {

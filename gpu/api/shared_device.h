@@ -32,12 +32,15 @@ class SharedDevice {
   // Runs share the libraries' handles and workspaces, so each comes after the one before, on
   // whatever stream. A stream that is `capturing` runs nothing yet, and is its owner's to order.
   Status Run(void* stream, absl::FunctionRef<Status(Device&, bool capturing)> work);
+  // From within Run: lets go of the device while `work`, which is not the library's, is done.
+  Status Aside(absl::FunctionRef<Status()> work);
   // On the device's own stream, once every run has ended. If they failed, `work` is still done.
   void AfterRuns(absl::FunctionRef<void()> work);
 
  private:
   const std::unique_ptr<Device> device_;
   CudaDevice* const gpu_;  // The same, unless it is the emulator.
+  void* const own_stream_;
   const std::string name_;
   std::mutex mutex_;
   std::map<uint64_t, Allocation> allocations_;  // By address.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "compiler/launch/calls.h"
 #include "compiler/launch/signature.h"
 #include "gpu/api/shared_device.h"
 #include "support/diagnostic.h"
@@ -74,21 +75,44 @@ Signature::Signature(const launch::Plan& plan)
   std::vector<int64_t> parameter_in_slot(parameter_slots_, -1);
   for (const launch::Leaf& leaf : plan.parameters()) {
     parameter_in_slot[leaf.slot()] = std::ssize(parameters_);
-    parameters_.push_back(Describe(leaf));
+    parameters_.push_back(Describe(ShapeOf(leaf)));
   }
   for (const launch::Leaf& leaf : plan.results()) {
-    results_.push_back(Describe(leaf));
+    results_.push_back(Describe(ShapeOf(leaf)));
     if (leaf.has_donor_slot()) results_.back().donor = parameter_in_slot[leaf.donor_slot()];
   }
+  for (const launch::Call* call : CallsOf(plan)) AddCall(*call);
 }
 
-hlod_array Signature::Describe(const launch::Leaf& leaf) {
-  const Shape shape = ShapeOf(leaf);
+void Signature::AddCall(const launch::Call& call) {
+  const auto describe = [&](const auto& values) -> const std::vector<hlod_array*>& {
+    std::vector<hlod_array*>& arrays = call_lists_.emplace_back();
+    for (const launch::Array& value : values) {
+      arrays.push_back(
+          &call_arrays_.emplace_back(Describe(IsToken(value) ? Shape::Token() : ShapeOf(value))));
+    }
+    return arrays;
+  };
+  const std::vector<hlod_array*>& operands = describe(call.operands());
+  const std::vector<hlod_array*>& results = describe(call.results());
+  for (const launch::Call::Alias& alias : call.aliases())
+    results[alias.result()]->donor = alias.operand();
+  numbers_[&call] = calls_.size();
+  calls_.push_back({.target = call.target().c_str(),
+                    .config = call.config().c_str(),
+                    .config_bytes = call.config().size(),
+                    .operand_count = operands.size(),
+                    .operands = operands.data(),
+                    .result_count = results.size(),
+                    .results = results.data()});
+}
+
+hlod_array Signature::Describe(const Shape& shape) {
   return {.type = strings_.emplace_back(Name(shape.type)).c_str(),
           .shape = strings_.emplace_back(ToString(shape)).c_str(),
           .rank = shape.dims.size(),
-          .dims = leaf.array().dims().data(),
-          .minor_to_major = layouts_.emplace_back(shape.minor_to_major()).data(),
+          .dims = lists_.emplace_back(shape.dims).data(),
+          .minor_to_major = lists_.emplace_back(shape.minor_to_major()).data(),
           .bytes = BufferBytes(shape),
           .element_bits = IsPacked(shape) ? BitWidth(shape.type) : 8 * ByteWidth(shape.type),
           .is_dynamic = shape.is_dynamic(),

@@ -1,12 +1,14 @@
-// A plan's parameters and results as the C interface shows them, and the way back from the caller's
-// buffers to the plan's slots.
+// A plan's parameters, results and calls as the C interface shows them, and the way back from the
+// caller's buffers to the plan's slots.
 #pragma once
 
 #include <deque>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "compiler/hlo/shape.h"
 #include "gpu/runtime/program.h"
 #include "hlod/hlod.h"
 
@@ -33,12 +35,16 @@ class Signature {
 
   const std::vector<hlod_array>& parameters() const { return parameters_; }
   const std::vector<hlod_array>& results() const { return results_; }
+  const std::vector<hlod_call>& calls() const { return calls_; }
+  // `call` is one of the plan's.
+  const hlod_call& Describe(const launch::Call& call) const { return calls_[numbers_.at(&call)]; }
 
   StatusOr<Binding> Bind(std::span<const hlod_buffer> arguments,
                          std::span<const hlod_buffer> results, DeviceSpan scratch) const;
 
  private:
-  hlod_array Describe(const launch::Leaf& leaf);
+  hlod_array Describe(const Shape& shape);
+  void AddCall(const launch::Call& call);
   Status Check(std::span<const hlod_buffer> arguments, std::span<const hlod_buffer> results,
                DeviceSpan scratch) const;
 
@@ -47,9 +53,13 @@ class Signature {
   const size_t result_slots_;
   // What the arrays point to.
   std::deque<std::string> strings_;
-  std::deque<Dims> layouts_;
+  std::deque<Dims> lists_;
+  std::deque<hlod_array> call_arrays_;
+  std::deque<std::vector<hlod_array*>> call_lists_;
   std::vector<hlod_array> parameters_;
   std::vector<hlod_array> results_;
+  std::vector<hlod_call> calls_;
+  std::map<const launch::Call*, size_t> numbers_;
 };
 
 }  // namespace hlod::api

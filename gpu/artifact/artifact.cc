@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "compiler/launch/calls.h"
 #include "gpu/artifact/container.h"
 #include "gpu/artifact/names.pb.h"
 #include "gpu/artifact/validate.h"
@@ -79,6 +80,8 @@ Status CheckParts(const launch::Plan& plan, std::span<const KernelCode> kernels)
   return ValidatePlan(plan);
 }
 
+uint32_t VersionFor(const launch::Plan& plan) { return CallsOf(plan).empty() ? 1 : 2; }
+
 }  // namespace
 
 StatusOr<std::string> WriteArtifact(const launch::Plan& plan, std::span<const KernelCode> kernels,
@@ -90,7 +93,7 @@ StatusOr<std::string> WriteArtifact(const launch::Plan& plan, std::span<const Ke
   uint64_t content_bytes = plan_bytes.size() + plan.constant_bytes();
   for (const KernelCode& code : kernels) content_bytes += code.ptx.size() + code.cubin.size();
 
-  ContainerWriter writer(2 + 2 * kernels.size(), content_bytes);
+  ContainerWriter writer(VersionFor(plan), 2 + 2 * kernels.size(), content_bytes);
   writer.Begin(SectionKind::kPlan, plan.sm());
   writer.Append(plan_bytes);
   for (uint32_t i = 0; i < kernels.size(); ++i) {
@@ -138,8 +141,10 @@ StatusOr<std::string> AddNames(std::string artifact, std::span<const Instruction
 StatusOr<std::string> MergeArtifacts(std::span<const std::string_view> artifacts) {
   // Sorted, so that the order of the arguments does not count; and equal names collapse.
   std::map<std::tuple<uint32_t, SectionKind, uint32_t>, std::string_view> parts;
+  uint32_t version = 1;
   for (const std::string_view artifact : artifacts) {
     ASSIGN_OR_RETURN(const std::vector<Section> sections, ReadSections(artifact));
+    version = std::max(version, VersionOf(artifact));
     for (const Section& section : sections) {
       ASSIGN_OR_RETURN(const std::string_view contents, ReadContents(artifact, section));
       const auto [part, added] =
@@ -155,7 +160,7 @@ StatusOr<std::string> MergeArtifacts(std::span<const std::string_view> artifacts
   for (const auto& [key, contents] : parts) {
     if (first_with.emplace(contents, position++).second) content_bytes += contents.size();
   }
-  ContainerWriter writer(parts.size(), content_bytes);
+  ContainerWriter writer(version, parts.size(), content_bytes);
   position = 0;
   for (const auto& [key, contents] : parts) {
     const auto [sm, kind, index] = key;

@@ -19,7 +19,7 @@ constexpr std::array<char, 8> kMagic = {'\x89', 'H', 'L', 'O', 'X', '\r', '\n', 
 
 struct Header {
   std::array<char, 8> magic = kMagic;
-  uint32_t version = kArtifactVersion;
+  uint32_t version = 0;
   uint32_t section_count = 0;
   uint64_t table_offset = 0;  // The table ends the file, so that sections can be appended.
   uint32_t table_checksum = 0;
@@ -87,6 +87,8 @@ StatusOr<std::vector<Section>> ReadSections(std::string_view artifact) {
   return sections;
 }
 
+uint32_t VersionOf(std::string_view artifact) { return ReadHeader(artifact)->version; }
+
 StatusOr<std::string_view> ReadContents(std::string_view artifact, const Section& section) {
   if (section.checksum != Checksum(artifact.substr(section.offset, Padded(section.size)))) {
     return Damaged(fmt::format("the section at byte {} fails its checksum", section.offset));
@@ -94,14 +96,15 @@ StatusOr<std::string_view> ReadContents(std::string_view artifact, const Section
   return artifact.substr(section.offset, section.size);
 }
 
-ContainerWriter::ContainerWriter(size_t section_count, uint64_t content_bytes) {
+ContainerWriter::ContainerWriter(uint32_t version, size_t section_count, uint64_t content_bytes)
+    : version_(version) {
   bytes_.reserve(sizeof(Header) + content_bytes +
                  section_count * (kSectionAlignment + sizeof(Section)));
   bytes_.resize(sizeof(Header));
 }
 
 ContainerWriter::ContainerWriter(std::string artifact, std::vector<Section> sections)
-    : bytes_(std::move(artifact)), sections_(std::move(sections)) {
+    : version_(VersionOf(artifact)), bytes_(std::move(artifact)), sections_(std::move(sections)) {
   bytes_.resize(bytes_.size() - sections_.size() * sizeof(Section));
 }
 
@@ -129,7 +132,8 @@ std::string ContainerWriter::Finish() && {
   End();
   const std::string_view table(reinterpret_cast<const char*>(sections_.data()),
                                sections_.size() * sizeof(Section));
-  Header header = {.section_count = static_cast<uint32_t>(sections_.size()),
+  Header header = {.version = version_,
+                   .section_count = static_cast<uint32_t>(sections_.size()),
                    .table_offset = bytes_.size(),
                    .table_checksum = Checksum(table)};
   header.header_checksum = Checksum(header);

@@ -10,7 +10,8 @@
 
 namespace hlod {
 
-inline constexpr uint32_t kArtifactVersion = 1;
+// The newest that can be read. An artifact states the oldest that has all it uses.
+inline constexpr uint32_t kArtifactVersion = 2;
 
 // Stored in artifacts. A reader passes over kinds that it does not know.
 enum class SectionKind : uint32_t { kPlan = 1, kPtx = 2, kCubin = 3, kConstants = 4, kNames = 5 };
@@ -28,13 +29,16 @@ struct Section {
 // Checks the header, and that every section lies inside `artifact`.
 StatusOr<std::vector<Section>> ReadSections(std::string_view artifact);
 
+// Of an artifact that ReadSections has accepted.
+uint32_t VersionOf(std::string_view artifact);
+
 // Checks one of ReadSections' sections against its checksum.
 StatusOr<std::string_view> ReadContents(std::string_view artifact, const Section& section);
 
 class ContainerWriter {
  public:
   // Sets aside room for sections of this number and total size, so that none is moved.
-  ContainerWriter(size_t section_count, uint64_t content_bytes);
+  ContainerWriter(uint32_t version, size_t section_count, uint64_t content_bytes);
   // Continues an artifact whose sections ReadSections gave.
   ContainerWriter(std::string artifact, std::vector<Section> sections);
 
@@ -51,6 +55,7 @@ class ContainerWriter {
  private:
   void End();
 
+  uint32_t version_;
   std::string bytes_;
   std::vector<Section> sections_;
   bool open_ = false;

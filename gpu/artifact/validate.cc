@@ -1,9 +1,11 @@
 #include "gpu/artifact/validate.h"
 
 #include <algorithm>
+#include <functional>
 #include <vector>
 
 #include "compiler/hlo/shape.h"
+#include "compiler/launch/calls.h"
 #include "compiler/launch/library_support.h"
 #include "compiler/launch/signature.h"
 
@@ -48,6 +50,14 @@ Status CheckLeaves(const PlanLeaves& leaves) {
   return OkStatus();
 }
 
+Status CheckTokens(const google::protobuf::RepeatedField<uint32_t>& positions, int arrays) {
+  const bool ascends =
+      std::ranges::adjacent_find(positions, std::greater_equal()) == positions.end();
+  if (positions.empty() || (ascends && *positions.rbegin() < arrays + positions.size()))
+    return OkStatus();
+  return DataLoss("a token is out of place");
+}
+
 class Validator {
  public:
   explicit Validator(const launch::Plan& plan) : plan_(plan) {}
@@ -78,6 +88,8 @@ class Validator {
   Status CheckSignature() {
     RETURN_IF_ERROR(CheckLeaves(plan_.parameters()));
     RETURN_IF_ERROR(CheckLeaves(plan_.results()));
+    RETURN_IF_ERROR(CheckTokens(plan_.parameter_tokens(), plan_.parameters_size()));
+    RETURN_IF_ERROR(CheckTokens(plan_.result_tokens(), plan_.results_size()));
     if (std::ranges::any_of(plan_.parameters(), &launch::Leaf::has_donor_slot)) {
       return DataLoss("a parameter has a donor");
     }
@@ -152,6 +164,8 @@ class Validator {
         return CheckFeed(step.outfeed(), step.inputs());
       case Step::kReplicaId:
         return CheckSizes(step.outputs(), {4}, "replica-id");
+      case Step::kCall:
+        return CheckCall(step);
       case Step::ACTION_NOT_SET:
         break;
     }
@@ -217,6 +231,33 @@ class Validator {
       sizes.push_back(BufferBytes(ShapeOf(array)));
     }
     return CheckSizes(buffers, sizes, "a feed");
+  }
+
+  Status CheckCall(const Step& step) const {
+    const launch::Call& call = step.call();
+    Dims outputs;
+    for (const launch::Array& result : call.results()) {
+      if (IsToken(result)) continue;
+      RETURN_IF_ERROR(CheckArray(result));
+      outputs.push_back(BufferBytes(ShapeOf(result)));
+    }
+    Dims inputs;
+    for (int i = 0; i < call.operands_size(); ++i) {
+      if (IsToken(call.operands(i))) continue;
+      RETURN_IF_ERROR(CheckArray(call.operands(i)));
+      if (!AliasedResult(call, i)) inputs.push_back(BufferBytes(ShapeOf(call.operands(i))));
+    }
+    for (const launch::Call::Alias& alias : call.aliases()) {
+      if (alias.operand() >= call.operands_size() || alias.result() >= call.results_size() ||
+          IsToken(call.operands(alias.operand())) || IsToken(call.results(alias.result())) ||
+          BufferBytes(ShapeOf(call.operands(alias.operand()))) !=
+              BufferBytes(ShapeOf(call.results(alias.result())))) {
+        return DataLoss("a call's result {} cannot be its operand {}", alias.result(),
+                        alias.operand());
+      }
+    }
+    RETURN_IF_ERROR(CheckSizes(step.inputs(), inputs, "a call"));
+    return CheckSizes(step.outputs(), outputs, "a call");
   }
 
   Status CheckSizes(const BufferList& buffers, const Dims& needed, std::string_view what) const {

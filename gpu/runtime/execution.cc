@@ -4,6 +4,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "compiler/launch/calls.h"
 #include "compiler/launch/signature.h"
 #include "gpu/runtime/transfer.h"
 
@@ -130,6 +131,8 @@ class Execution {
         return Infeed(step.infeed(), outputs);
       case Step::kOutfeed:
         return Outfeed(step.outfeed(), inputs);
+      case Step::kCall:
+        return Call(step.call(), inputs, outputs);
       default:
         if (!is_recording_ && loaded.operation->starts_early()) ++counts_.early_launches;
         return InStep(loaded, loaded.operation->Launch(inputs, outputs));
@@ -155,6 +158,23 @@ class Execution {
       RETURN_IF_ERROR(options_.feeds->Outfeed(feed.queue(), std::move(array)));
     }
     return OkStatus();
+  }
+
+  Status Call(const launch::Call& call, const Spans& inputs, const Spans& outputs) const {
+    if (options_.handlers == nullptr) return NoHandler(call.target());
+    const auto take = [](const launch::Array& value, const DeviceSpan*& next) {
+      return IsToken(value) ? DeviceSpan() : (next++)->Slice(0, BufferBytes(ShapeOf(value)));
+    };
+    Spans results;
+    const DeviceSpan* output = outputs.data();
+    for (const launch::Array& result : call.results()) results.push_back(take(result, output));
+    Spans operands;
+    const DeviceSpan* input = inputs.data();
+    for (int i = 0; i < call.operands_size(); ++i) {
+      const std::optional<int> result = AliasedResult(call, i);
+      operands.push_back(result ? results[*result] : take(call.operands(i), input));
+    }
+    return options_.handlers->Call(call, operands, results);
   }
 
   Spans SpansOf(const google::protobuf::RepeatedField<uint32_t>& buffers) const {

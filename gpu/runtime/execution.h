@@ -10,6 +10,7 @@
 
 #include "gpu/runtime/communicator.h"
 #include "gpu/runtime/feeds.h"
+#include "gpu/runtime/handlers.h"
 #include "gpu/runtime/loaded_plan.h"
 #include "gpu/runtime/profile.h"
 #include "gpu/runtime/recordings.h"
@@ -19,6 +20,7 @@ namespace hlod {
 // What a run talks to. Each is needed only by a program that has such steps.
 struct RunOptions {
   Feeds* feeds = nullptr;
+  Handlers* handlers = nullptr;
   Communicator* communicator = nullptr;
   Profile* profile = nullptr;      // If set, each step is timed by itself and nothing is replayed.
   std::string_view why_no_graphs;  // Unless it is empty, nothing is recorded or replayed.

@@ -151,6 +151,8 @@ std::string StepName(const launch::Plan& plan, const Step& step) {
       return "outfeed";
     case Step::kReplicaId:
       return "replica-id";
+    case Step::kCall:
+      return "call " + step.call().target();
     case Step::ACTION_NOT_SET:
       break;
   }

@@ -83,7 +83,7 @@ Status Program::LoadParts(const Artifact& artifact, uint32_t replica) {
 }
 
 Status Program::Run(const RunBuffers& buffers, const RunOptions& options) {
-  ASSIGN_OR_RETURN(const BufferPlacement* const placement, Place(buffers));
+  ASSIGN_OR_RETURN(const SharedPlacement placement, Place(buffers));
   if (plan_.temp_bytes() != 0) device_.Discard(buffers.scratch.Slice(0, plan_.temp_bytes()));
   for (size_t slot = 0; slot < result_bytes_.size(); ++slot) {
     const uint64_t bytes = result_bytes_[slot];
@@ -131,17 +131,18 @@ DeviceSpan Program::SpaceOf(const launch::Buffer& buffer, const RunBuffers& buff
   }
 }
 
-StatusOr<const BufferPlacement*> Program::Place(const RunBuffers& buffers) {
+StatusOr<Program::SharedPlacement> Program::Place(const RunBuffers& buffers) {
   const auto known =
-      std::ranges::find(placements_, buffers, &std::pair<RunBuffers, BufferPlacement>::first);
+      std::ranges::find(placements_, buffers, &std::pair<RunBuffers, SharedPlacement>::first);
   if (known != placements_.end()) {
     placements_.splice(placements_.begin(), placements_, known);
-    known->second.addresses.recurs = true;
-    return &known->second;
+    known->second->addresses.recurs = true;
+    return known->second;
   }
   RETURN_IF_ERROR(Check(buffers));
   if (placements_.size() == kMaxAddressSets) placements_.pop_back();
-  BufferPlacement& placement = placements_.emplace_front(buffers, BufferPlacement()).second;
+  BufferPlacement& placement =
+      *placements_.emplace_front(buffers, std::make_shared<BufferPlacement>()).second;
   placement.addresses.id = placements_made_++;
   placement.replica_id = replica_id_.span();
   for (const launch::Buffer& buffer : plan_.buffers()) {
@@ -149,7 +150,7 @@ StatusOr<const BufferPlacement*> Program::Place(const RunBuffers& buffers) {
         buffer.bytes() == 0 ? DeviceSpan()
                             : SpaceOf(buffer, buffers).Slice(buffer.offset(), buffer.bytes()));
   }
-  return &placement;
+  return placements_.front().second;
 }
 
 }  // namespace hlod

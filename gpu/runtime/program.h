@@ -40,8 +40,8 @@ class Program {
   const launch::Plan& plan() const { return plan_; }
   const RunPath& path() const { return history_.path; }
 
-  // Queues a run on the device. It waits only where the host has a part: feeds, collectives and
-  // control flow that was not recorded.
+  // Queues a run on the device. It waits only where the host has a part: feeds, handlers,
+  // collectives and control flow that was not recorded.
   Status Run(const RunBuffers& buffers, const RunOptions& options = {});
 
   // Device memory that holds the address of each result of the latest run, eight bytes each, until
@@ -49,12 +49,15 @@ class Program {
   StatusOr<DeviceSpan> ResultTable();
 
  private:
+  // A run keeps its own, since those that a handler starts may push it off the list.
+  using SharedPlacement = std::shared_ptr<BufferPlacement>;
+
   Program(Device& device, launch::Plan plan);
 
   Status LoadParts(const Artifact& artifact, uint32_t replica);
   Status Check(const RunBuffers& buffers) const;
   DeviceSpan SpaceOf(const launch::Buffer& buffer, const RunBuffers& buffers) const;
-  StatusOr<const BufferPlacement*> Place(const RunBuffers& buffers);
+  StatusOr<SharedPlacement> Place(const RunBuffers& buffers);
 
   Device& device_;
   const launch::Plan plan_;
@@ -65,7 +68,7 @@ class Program {
   Allocation state_;
   Allocation replica_id_;
   Allocation result_table_;
-  std::list<std::pair<RunBuffers, BufferPlacement>> placements_;  // The latest first.
+  std::list<std::pair<RunBuffers, SharedPlacement>> placements_;  // The latest first.
   int64_t placements_made_ = 0;
   RunHistory history_;
 };

@@ -98,6 +98,7 @@ class Client:
         seed: int = 0,
         profile: bool = False,
         hybrid_result: bool = False,
+        handlers: Sequence[str] = (),
         deadline: float | None = None,
     ) -> Compilation:
         """Compiles a module. The options are those of `hloc compile`; `name` is for messages."""
@@ -115,6 +116,7 @@ class Client:
             seed=str(seed),
             profile=profile,
             hybrid_result=hybrid_result,
+            handler=list(handlers) or None,
             deadline=deadline,
         )
         fields = dataclasses.fields(Compilation)

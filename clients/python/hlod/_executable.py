@@ -6,28 +6,52 @@ memory: it orders the run among its own work, and frees or reuses an array only 
 """
 
 import contextlib
+import functools
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
-from hlod import _dlpack, _runtime, _storage
+from hlod import _callbacks, _dlpack, _runtime, _storage
 from hlod._errors import UnimplementedError
+from hlod._jax_private import Lowered
 
 _log = logging.getLogger("hlod")
+
+
+def _pass_tokens(context: Any, effects: frozenset[Any]) -> list[Any]:
+    context.set_tokens_out(context.tokens_in)
+    return []
+
+
+# Gives a program ordered effects. JAX then starts it after the last one that had them has ended.
+_order = Primitive("hlod_order")
+_order.multiple_results = True
+_order.def_effectful_abstract_eval(lambda effects: ([], effects))
+mlir.register_lowering(_order, _pass_tokens)
 
 
 class Executable:
     """An artifact for a function with the given types of leaves, loaded first on `gpu`."""
 
     def __init__(
-        self, artifact: bytes, parameters: Sequence[Any], results: Sequence[Any], gpu: int | None
+        self,
+        artifact: bytes,
+        lowered: Lowered,
+        parameters: Sequence[Any],
+        results: Sequence[Any],
+        gpu: int | None,
     ) -> None:
         self._artifact = artifact
+        self._callbacks = lowered.callbacks
+        self._has_effects = lowered.has_effects
+        self._ordered_effects = frozenset(lowered.ordered_effects)
         self._results = results
         self._programs: dict[int | None, _runtime.Program] = {}
         program = self._program_on(gpu)
@@ -46,13 +70,24 @@ class Executable:
 
     def stage(self, arguments: Sequence[Any]) -> list[Any]:
         """Adds a run to the program that JAX is tracing, and returns the leaves of its result."""
-        run = buffer_callback(self._run, self._outputs, input_output_aliases=self._aliases)
+        if self._ordered_effects:
+            _order.bind(effects=self._ordered_effects)
+        run = buffer_callback(
+            self._run,
+            self._outputs,
+            has_side_effect=self._has_effects,
+            input_output_aliases=self._aliases,
+        )
         *results, _ = run(*map(_storage.to_stored, arguments))
         return list(map(_storage.from_stored, results, self._results))
 
     def _program_on(self, gpu: int | None) -> _runtime.Program:
         if gpu not in self._programs:
             program = _runtime.Program(_runtime.open_device(gpu), self._artifact)
+            for target in _callbacks.TARGETS:
+                program.set_handler(
+                    target, functools.partial(_call_back, program.device, self._callbacks)
+                )
             self._programs.setdefault(gpu, program)
         return self._programs[gpu]
 
@@ -71,8 +106,24 @@ class Executable:
             _log.debug("%s", program.path())
 
 
+def _call_back(
+    device: _runtime.Device,
+    callbacks: Sequence[Callable[..., Any]],
+    call: _runtime.Call,
+    addresses: list[int],
+    stream: int | None,
+) -> None:
+    _callbacks.invoke(
+        callbacks[_callbacks.index_of(call)],
+        call,
+        addresses,
+        fetch=functools.partial(device.copy_to_host, stream=stream),
+        store=functools.partial(device.copy_to_device, stream=stream),
+    )
+
+
 def _check_signature(arrays: Sequence[_runtime.Array], types: Sequence[Any]) -> None:
-    """JAX adds parameters and results of its own to a function that has effects."""
+    """JAX adds parameters and results of its own to a function that uses a Ref."""
     wanted = [(leaf.shape, math.prod(leaf.shape) * leaf.dtype.itemsize) for leaf in types]
     if [(array.dims, array.bytes) for array in arrays] != wanted:
         raise UnimplementedError(

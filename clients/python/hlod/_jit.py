@@ -100,10 +100,11 @@ class Jitted(Generic[P, R]):
         # What is not traced is static.
         leaves = jax.tree.leaves((args, kwargs))
         tracers = (leaf for leaf in leaves if isinstance(leaf, jax.core.Tracer))
-        arguments = [*lowering.constants, *tracers]
+        arguments = [*lowering.lowered.constants, *tracers]
         gpu = _default_gpu()
         executable = Executable(
             compilation.artifact,
+            lowering.lowered,
             parameters=[jax.typeof(argument) for argument in arguments],
             results=traced.jaxpr.out_avals,
             gpu=gpu.local_hardware_id if gpu else None,

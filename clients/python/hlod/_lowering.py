@@ -1,14 +1,11 @@
 """Turns a traced JAX function into a module, and has the daemon compile that."""
 
 import contextlib
-from collections.abc import Sequence
 from typing import Any
 
 import jax
-from jax.extend import source_info_util
-from jax.extend.core import subjaxprs
 
-from hlod import _storage
+from hlod import _callbacks, _jax_private, _storage
 from hlod._client import Client, Compilation
 from hlod._errors import InvalidArgumentError, LimitExceededError, UnimplementedError
 
@@ -22,28 +19,26 @@ class Lowering:
         for aval in (*traced.jaxpr.in_avals, *traced.jaxpr.out_avals):
             _check_type(aval)
         try:
-            self._lowered = traced.lower(lowering_platforms=("cuda",))
+            self.lowered = _jax_private.lower_for_cuda(traced)
         except (NotImplementedError, ValueError) as error:
-            # Without a GPU, JAX cannot lower a callback either, and says so obscurely.
-            reason = _find_callback(traced.jaxpr) or f"JAX cannot lower it for CUDA: {error}"
-            raise UnimplementedError(reason) from error
-        # Closed-over arrays that JAX has made the first parameters.
-        self.constants: Sequence[Any] = getattr(self._lowered._lowering, "const_args", ())
+            raise UnimplementedError(f"JAX cannot lower it for CUDA: {error}") from error
         # HLO gives the result of a transpose its operand's order, and JAX's arrays are row-major.
         ranks = enumerate(_storage.stored_type(aval).ndim for aval in traced.jaxpr.out_avals)
         self._result_layouts = {leaf: range(rank)[::-1] for leaf, rank in ranks if rank > 1}
 
     def compile(self, client: Client, **options: Any) -> Compilation:
+        stage = self.lowered.stage
+        options["handlers"] = _callbacks.TARGETS if self.lowered.callbacks else ()
         # JAX prints StableHLO ten times as fast as it makes a proto. But XLA's translation into one
         # knows every operation of its JAX, though no symbolic shapes.
         with contextlib.suppress(*_REFUSALS):
-            return client.compile(self._lowered.as_text(), **options)
+            return client.compile(stage.as_text(), **options)
         with contextlib.suppress(*_REFUSALS, jax.errors.JaxRuntimeError):
-            proto = self._lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()
+            proto = stage.compiler_ir("hlo").as_serialized_hlo_module_proto()
             return client.compile(proto, result_layouts=self._result_layouts, **options)
         try:
             # This time the error names the line of Python.
-            return client.compile(self._lowered.as_text(debug_info=True), **options)
+            return client.compile(stage.as_text(debug_info=True), **options)
         except InvalidArgumentError as error:
             if error.code == "invalid_params":
                 raise
@@ -56,15 +51,3 @@ def _check_type(aval: Any) -> None:
         raise UnimplementedError(f"an argument or a result is a {aval}, which is not an array")
     if aval.sharding.mesh.size > 1:
         raise UnimplementedError(f"an array is spread over {aval.sharding.mesh.size} devices")
-
-
-def _find_callback(jaxpr: Any) -> str | None:
-    pending = [jaxpr]
-    while pending:
-        jaxpr = pending.pop()
-        pending += subjaxprs(jaxpr)
-        for equation in jaxpr.eqns:
-            if (name := equation.primitive.name).endswith(("_callback", "debug_print")):
-                place = source_info_util.summarize(equation.source_info)
-                return f"`{name}` needs a Python callback, at {place}"
-    return None

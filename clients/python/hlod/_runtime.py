@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import functools
+import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int32, c_int64, c_size_t, c_void_p
@@ -28,6 +29,8 @@ _CODES = {
     15: "data_loss",
 }
 
+_INTERNAL = 13
+
 # hlod_buffer. As a NumPy type, hundreds of addresses are filled in by one assignment.
 _BUFFER = np.dtype([("data", np.uintp), ("bytes", np.uintp), ("sizes", np.uintp)])
 
@@ -44,6 +47,22 @@ class _Array(ctypes.Structure):
         ("is_dynamic", c_int32),
         ("donor", c_int64),
     )
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (
+        ("target", c_char_p),
+        ("config", c_void_p),
+        ("config_bytes", c_size_t),
+        ("operand_count", c_size_t),
+        ("operands", POINTER(POINTER(_Array))),
+        ("result_count", c_size_t),
+        ("results", POINTER(POINTER(_Array))),
+    )
+
+
+_Buffers = POINTER(c_size_t * 3)
+_Handler = ctypes.CFUNCTYPE(c_void_p, c_void_p, POINTER(_Call), _Buffers, _Buffers, c_void_p)
 
 
 class Path(ctypes.Structure):
@@ -80,6 +99,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "hlod_error_message": (c_char_p, c_void_p),
     "hlod_error_hint": (c_char_p, c_void_p),
     "hlod_error_destroy": (None, c_void_p),
+    "hlod_error_create": (c_void_p, c_int, c_char_p),
     "hlod_device_open_gpu": (_ERROR, c_int, _OUT),
     "hlod_device_open_emulator": (_ERROR, _OUT),
     "hlod_device_set_mechanism": (_ERROR, c_void_p, c_int, c_int),
@@ -95,6 +115,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "hlod_program_result": (POINTER(_Array), c_void_p, c_size_t),
     "hlod_program_scratch_bytes": (c_size_t, c_void_p),
     "hlod_program_path": (_ERROR, c_void_p, POINTER(Path)),
+    "hlod_program_set_handler": (_ERROR, c_void_p, c_char_p, _Handler, c_void_p),
     "hlod_program_run": (_ERROR, c_void_p, *(c_void_p, c_size_t) * 3, c_void_p),
 }
 
@@ -149,11 +170,11 @@ class Device:
     def free(self, address: int) -> None:
         _library().hlod_free(self.handle, address)
 
-    def copy_to_device(self, to: int, source: int, size: int) -> None:
-        _library().hlod_copy_to_device(self.handle, to, source, size, None)
+    def copy_to_device(self, to: int, source: int, size: int, stream: int | None = None) -> None:
+        _library().hlod_copy_to_device(self.handle, to, source, size, stream)
 
-    def copy_to_host(self, to: int, source: int, size: int) -> None:
-        _library().hlod_copy_to_host(self.handle, to, source, size, None)
+    def copy_to_host(self, to: int, source: int, size: int, stream: int | None = None) -> None:
+        _library().hlod_copy_to_host(self.handle, to, source, size, stream)
 
 
 open_device = functools.cache(Device)
@@ -161,11 +182,36 @@ open_device = functools.cache(Device)
 
 @dataclasses.dataclass(frozen=True)
 class Array:
-    """An array that a program takes or gives."""
+    """An array that a program or one of its calls takes or gives."""
 
+    type: str
     dims: tuple[int, ...]
     bytes: int
     donor: int | None  # For a result, the parameter whose memory it can take over.
+
+    @staticmethod
+    def of(array: _Array) -> "Array":
+        dims = tuple(array.dims[: array.rank])
+        return Array(
+            array.type.decode(), dims, array.bytes, array.donor if array.donor >= 0 else None
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """A custom call that a handler serves."""
+
+    config: bytes
+    operands: list[Array]
+    results: list[Array]
+
+    @staticmethod
+    def of(call: _Call) -> "Call":
+        return Call(
+            ctypes.string_at(call.config, call.config_bytes),
+            [Array.of(array.contents) for array in call.operands[: call.operand_count]],
+            [Array.of(array.contents) for array in call.results[: call.result_count]],
+        )
 
 
 class Program:
@@ -174,6 +220,7 @@ class Program:
     def __init__(self, device: Device, artifact: bytes) -> None:
         library = _library()
         self.device = device
+        self._handlers: list[Any] = []
         for mechanism, on in list(_mechanisms.chosen.items()):
             library.hlod_device_set_mechanism(device.handle, mechanism, on)
         self._handle = _created_by(
@@ -191,11 +238,25 @@ class Program:
         )
 
     def _arrays(self, count: Callable[..., int], get: Callable[..., Any]) -> list[Array]:
-        arrays = (get(self._handle, index).contents for index in range(count(self._handle)))
-        return [
-            Array(tuple(a.dims[: a.rank]), a.bytes, a.donor if a.donor >= 0 else None)
-            for a in arrays
-        ]
+        return [Array.of(get(self._handle, i).contents) for i in range(count(self._handle))]
+
+    def set_handler(
+        self, target: str, handler: Callable[[Call, list[int], int | None], None]
+    ) -> None:
+        """`handler` gets the addresses of the operands and then of the results, and the stream."""
+
+        def serve(_: int, described: Any, operands: Any, results: Any, stream: int | None) -> Any:
+            try:
+                call = Call.of(described.contents)
+                buffers = operands[: len(call.operands)] + results[: len(call.results)]
+                handler(call, [buffer[0] for buffer in buffers], stream)
+            except BaseException:  # ctypes would print it, and report success.
+                message = traceback.format_exc().encode(errors="replace")
+                return _library().hlod_error_create(_INTERNAL, message)
+            return None
+
+        self._handlers.append(function := _Handler(serve))
+        _library().hlod_program_set_handler(self._handle, target.encode(), function, None)
 
     def path(self) -> Path:
         path = Path()

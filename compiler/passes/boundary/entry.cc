@@ -62,6 +62,14 @@ void DescribeLeaves(const Shape& shape, PlanLeaves& described) {
   }
 }
 
+// `next` is the position of the shape's first array or token.
+void DescribeTokens(const Shape& shape, uint32_t& next,
+                    google::protobuf::RepeatedField<uint32_t>& positions) {
+  if (shape.is_token()) positions.Add(next);
+  if (!shape.is_tuple()) ++next;
+  for (const Shape& element : shape.elements) DescribeTokens(element, next, positions);
+}
+
 uint64_t BytesOf(const launch::Leaf& leaf) { return BufferBytes(ShapeOf(leaf)); }
 
 // Gives each donor the first free result with the same key, and leaves the others in `donors`.
@@ -149,6 +157,10 @@ Status DescribeEntry(const Module& module, const ModuleConfig& config, launch::P
   RETURN_IF_ERROR(ApplyLayouts(config.result_layouts, "result", result));
   DescribeLeaves(parameters, *plan.mutable_parameters());
   DescribeLeaves(result, *plan.mutable_results());
+  uint32_t next_parameter = 0;
+  uint32_t next_result = 0;
+  DescribeTokens(parameters, next_parameter, *plan.mutable_parameter_tokens());
+  DescribeTokens(result, next_result, *plan.mutable_result_tokens());
   plan.set_result_shape(ToString(result));
   ResolveDonations(module.donations, plan);
   return OkStatus();

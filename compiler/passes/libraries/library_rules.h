@@ -2,6 +2,8 @@
 // instruction.
 #pragma once
 
+#include <string_view>
+
 #include "compiler/hlo/builder.h"
 #include "compiler/launch/library_call.pb.h"
 #include "config/module_config.h"
@@ -26,6 +28,7 @@ Instruction* ConvolutionByLibrary(Builder& b, const Instruction& convolution, Pr
 Instruction* FftByLibrary(Builder& b, const Instruction& fft, int sm);
 Instruction* CholeskyByLibrary(Builder& b, const Instruction& cholesky, int sm);
 Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int sm);
+bool IsSolverTarget(std::string_view target);
 // An error for a solver call that is malformed or too large.
 StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm);
 

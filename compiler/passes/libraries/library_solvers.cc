@@ -127,6 +127,10 @@ class SolverCall {
   SolverCall(Builder& b, const Instruction& call, int sm)
       : b_(b), call_(call), target_(call.attributes.bytes(Attr::kCustomCallTarget)), sm_(sm) {}
 
+  static bool Knows(std::string_view target) {
+    return std::ranges::find(kForms, target, &Form::target) != std::end(kForms);
+  }
+
   StatusOr<Instruction*> Convert() {
     const Form* form = std::ranges::find(kForms, target_, &Form::target);
     if (form == std::end(kForms)) return nullptr;
@@ -505,6 +509,8 @@ Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int 
   if (!LibrarySupports(solver, sm)) return nullptr;
   return Call(b, solver, {.inputs = {solve.operands[0]}, .updated = solve.operands[1]})[0];
 }
+
+bool IsSolverTarget(std::string_view target) { return SolverCall::Knows(target); }
 
 StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm) {
   return SolverCall(b, call, sm).Convert();

@@ -88,7 +88,7 @@ TEST(ArtifactTest, ValidatesAPlanWhoseChecksumsAreRight) {
   launch::Plan plan;
   plan.set_sm(80);
   plan.mutable_steps()->add_steps()->set_kernel(0);
-  ContainerWriter writer(1, 0);
+  ContainerWriter writer(kArtifactVersion, 1, 0);
   writer.Begin(SectionKind::kPlan, 80);
   writer.Append(plan.SerializeAsString());
   EXPECT_THAT(

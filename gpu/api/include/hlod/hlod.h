@@ -11,8 +11,8 @@
  *           takes their memory and streams. The thread's current context is left as it was.
  * Streams.  A `stream` is a CUstream or cudaStream_t, and NULL is CUDA's default stream. None is
  *           kept after the call. The emulator ignores it, and finishes all work at once.
- * Versions. Later versions add functions, error codes, and fields at the end of hlod_array.
- *           Nothing else changes.
+ * Versions. Later versions add functions, error codes, and fields at the end of hlod_array
+ *           and hlod_call. Nothing else changes.
  */
 #ifndef HLOD_HLOD_H_
 #define HLOD_HLOD_H_
@@ -27,7 +27,7 @@ extern "C" {
 #endif
 
 /* Rises when something is added. A library serves headers up to its own hlod_api_version(). */
-#define HLOD_API_VERSION 2
+#define HLOD_API_VERSION 3
 
 int hlod_api_version(void);
 /* The release, such as "0.1.0". */
@@ -56,6 +56,8 @@ hlod_code hlod_error_code(const hlod_error* error);
 const char* hlod_error_message(const hlod_error* error);
 const char* hlod_error_hint(const hlod_error* error);
 void hlod_error_destroy(hlod_error* error);
+/* For a handler to return. It copies the message. Since API version 3. */
+hlod_error* hlod_error_create(hlod_code code, const char* message);
 
 /* ---- Devices and their memory ---- */
 
@@ -151,9 +153,10 @@ typedef struct hlod_buffer {
  * overlap nothing, with one exception: a result may have its donor's buffer, and then replaces the
  * argument. Given another buffer, it costs a copy and the argument stays as it was.
  *
- * The call waits for the stream only where the host has a part: feeds, solvers, and loops and
- * branches that depend on data. A program without those may run on a stream that is capturing a
- * CUDA graph; the program must then outlast the graph, whose launches the caller orders.
+ * The call waits for the stream only where the host has a part: feeds, handlers, solvers, and
+ * loops and branches that depend on data. A program without those may run on a stream that is
+ * capturing a CUDA graph; the program must then outlast the graph, whose launches the caller
+ * orders.
  * Runs with the same addresses as a recent one are the cheapest. */
 hlod_error* hlod_program_run(hlod_program* program, const hlod_buffer* arguments,
                              size_t argument_count, const hlod_buffer* results, size_t result_count,
@@ -182,6 +185,39 @@ hlod_error* hlod_program_push_infeed(hlod_program* program, const char* queue, c
  * array stays. An empty queue is HLOD_NOT_FOUND. */
 hlod_error* hlod_program_pop_outfeed(hlod_program* program, const char* queue, void* data,
                                      size_t capacity, size_t* bytes);
+
+/* ---- Handlers: the caller's code for the custom calls of `--handler`. Since API version 3. ----
+ */
+
+/* One custom call. It lasts as long as the program. */
+typedef struct hlod_call {
+  const char* target;
+  const char* config; /* The instruction's backend_config, which a 0 follows. */
+  size_t config_bytes;
+  /* Tuples are flattened, and a token has the type "token" and no bytes. A result with a `donor`
+   * has the buffer of that operand. */
+  size_t operand_count;
+  const hlod_array* const* operands;
+  size_t result_count;
+  const hlod_array* const* results;
+} hlod_call;
+
+/* The program's calls, with those in loops and branches. An index out of range gives NULL. */
+size_t hlod_program_call_count(const hlod_program* program);
+const hlod_call* hlod_program_call(const hlod_program* program, size_t index);
+
+/* Is called inside hlod_program_run, on its thread, with a device buffer for each operand and
+ * result. It queues its work on `stream`, where the earlier steps may still be running, and returns
+ * NULL, or an error that ends the run. The device is free meanwhile, so it may call any function of
+ * this header, except to destroy the program. */
+typedef hlod_error* (*hlod_handler)(void* context, const hlod_call* call,
+                                    const hlod_buffer* operands, const hlod_buffer* results,
+                                    void* stream);
+
+/* Serves the program's calls of `target` from now on. A run fails, before it has queued anything,
+ * unless every target has a handler. One that the program does not call is ignored. */
+hlod_error* hlod_program_set_handler(hlod_program* program, const char* target,
+                                     hlod_handler handler, void* context);
 
 #ifdef __cplusplus
 }

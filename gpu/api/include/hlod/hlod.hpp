@@ -209,6 +209,10 @@ class Program {
                                   results.size(), scratch.data, scratch.bytes, stream));
   }
 
+  void SetHandler(const std::string& target, hlod_handler handler, void* context = nullptr) {
+    ThrowIfError(hlod_program_set_handler(get(), target.c_str(), handler, context));
+  }
+
   hlod_path path() const {
     hlod_path path;
     ThrowIfError(hlod_program_path(get(), &path));
