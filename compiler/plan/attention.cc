@@ -296,6 +296,9 @@ class AttentionRewriter {
       maxima_ = joined.maxima;
       totals = joined.totals;
     }
+    if (pattern_.maximum.value != nullptr) {
+      Replace(pattern_.maximum, {maxima_, Arranged({query_frame_})}, query_frame_);
+    }
     for (const Placed& total : pattern_.totals) {
       Replace(total, {totals, Arranged({query_frame_})}, query_frame_);
     }

@@ -72,7 +72,9 @@ class FormulaBuilder {
   }
 
   AttentionFormula Build(const std::vector<Placed>& weights) && {
-    const auto [score, factor] = WithoutFactor(Scalar(pattern_.scores));
+    // A maximum that others read must be in the module's units.
+    Instruction* whole = Scalar(pattern_.scores);
+    const auto [score, factor] = pattern_.maximum.value ? Scaled{whole} : WithoutFactor(whole);
     scalars_.score = score;
     scalars_.factor = factor;
     for (const Placed& weight : weights) scalars_.weights.push_back(Scalar(weight));

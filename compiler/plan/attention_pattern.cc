@@ -128,7 +128,9 @@ class Matcher {
     if (const std::optional<Placed> second = FindSecondProduct(); second && !AddProduct(*second)) {
       return {};
     }
-    if (!OnlyLeadsTo(maximum_, pattern_.exponential.value) && !DropGradientOfMaximum()) return {};
+    if (!OnlyLeadsTo(maximum_, pattern_.exponential.value) && !DropGradientOfMaximum() &&
+        !ShareMaximum())
+      return {};
     // The totals come first, since the weights of the dots are divided by them.
     for (const auto& [user, operand] : sinks_) {
       if (user->opcode == Opcode::kReduce && user != maximum_ && !AddRowSum(*user, operand)) {
@@ -200,6 +202,7 @@ class Matcher {
         continue;
       }
       maximum_ = maximum.value;
+      placed_maximum_ = maximum;
       pattern_.scores = difference.Operand(0);
       pattern_.exponential = member;
       return true;
@@ -212,6 +215,19 @@ class Matcher {
       value = users_[value->id][0];
     }
     return value == end;
+  }
+
+  // The kernel's maximum may serve other users, as long as no other score meets it.
+  bool ShareMaximum() {
+    const Instruction* difference = SkipViewsAndConverts(pattern_.exponential.Operand(0)).value;
+    for (const Placed& member : members_) {
+      if (member.value == difference || !IsElementwise(*member.value)) continue;
+      for (size_t i = 0; i < member.value->operands.size(); ++i) {
+        if (SkipViewsAndConverts(member.Operand(i)).value == maximum_) return false;
+      }
+    }
+    pattern_.maximum = placed_maximum_;
+    return OnlyLeadsTo(difference, pattern_.exponential.value);
   }
 
   std::optional<Placed> TermsOf(const Placed& sum) const {
@@ -444,6 +460,7 @@ class Matcher {
   Pattern pattern_;
   Placed first_;
   const Instruction* maximum_ = nullptr;
+  Placed placed_maximum_;
   const Instruction* dropped_comparison_ = nullptr;
   std::vector<Placed> members_;
   std::vector<Sink> sinks_;

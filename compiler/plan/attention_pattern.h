@@ -53,6 +53,7 @@ struct AttentionPattern {
   std::vector<Product> products;
   Placed scores;
   Placed exponential;  // Of the scores less their maximum.
+  Placed maximum;      // If it has other users, such as a logarithm of the total.
   Placed dropped;      // A member that is zero but for rounding, if there is one.
 
   std::vector<Placed> totals;  // Sums of the exponentials over the keys.

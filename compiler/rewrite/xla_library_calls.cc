@@ -1,7 +1,6 @@
 #include "compiler/rewrite/xla_library_calls.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <numbers>
 #include <string>
@@ -11,6 +10,8 @@
 #include <nlohmann/json.hpp>
 
 #include "compiler/hlo/verifier.h"
+#include "compiler/rewrite/backend_config.h"
+#include "compiler/rewrite/cudnn_attention.h"
 
 namespace hlod {
 namespace {
@@ -23,48 +24,8 @@ constexpr std::string_view kForward = "__cudnn$convForward";
 constexpr std::string_view kFusedForward = "__cudnn$convBiasActivationForward";
 constexpr std::string_view kBackwardInput = "__cudnn$convBackwardInput";
 constexpr std::string_view kBackwardFilter = "__cudnn$convBackwardFilter";
-
-// A protocol buffer written as JSON, in which a missing or mistyped field has its default.
-class Config {
- public:
-  explicit Config(const Json& json) : json_(&json) {}
-
-  // Older versions of XLA wrote the fields of `wrapper` without it.
-  Config Unwrapped(const char* wrapper) const {
-    return json_->contains(wrapper) ? Field(wrapper) : *this;
-  }
-  Config Field(const char* name) const {
-    static const Json kMissing;
-    return Config(json_->contains(name) ? json_->at(name) : kMissing);
-  }
-  double Number(const char* name, double otherwise) const {
-    const Json& field = *Field(name).json_;
-    return field.is_number() ? field.get<double>() : otherwise;
-  }
-  std::string Text(const char* name) const { return TextOf(*Field(name).json_); }
-
-  std::vector<std::string> Texts(const char* name) const {
-    std::vector<std::string> texts;
-    for (const Json& item : *Field(name).json_) texts.push_back(TextOf(item));
-    return texts;
-  }
-  // What is no integer reads as -1, which is no dimension either.
-  Dims Integers(const char* name) const {
-    Dims integers;
-    for (const std::string& text : Texts(name)) {
-      std::from_chars(text.data(), text.data() + text.size(), integers.emplace_back(-1));
-    }
-    return integers;
-  }
-
- private:
-  static std::string TextOf(const Json& json) {
-    if (json.is_number_integer()) return std::to_string(json.get<int64_t>());
-    return json.is_string() ? json.get<std::string>() : "";
-  }
-
-  const Json* json_;
-};
+constexpr std::string_view kAttentionPrefix = "__cudnn$fmha";
+constexpr std::string_view kScaledProduct = "__op$block_scaled_dot";
 
 const Shape& MainResult(const Instruction& call) {
   return call.shape.elements.empty() ? call.shape : call.shape.elements[0];
@@ -113,14 +74,14 @@ StatusOr<Instruction*> Activate(Builder& b, Instruction* x, std::string_view nam
   return b.Mul(b.Mul(x, number(0.5)), b.Add(number(1), tanh));
 }
 
-Attributes DotAttributes(const Config& config) {
-  const Config dims = config.Field("dot_dimension_numbers");
+Attributes DotAttributes(const BackendConfig& config) {
+  const BackendConfig dims = config.Field("dot_dimension_numbers");
   Attributes attributes;
   attributes.SetList(Attr::kLhsBatchDims, dims.Integers("lhs_batch_dimensions"))
       .SetList(Attr::kRhsBatchDims, dims.Integers("rhs_batch_dimensions"))
       .SetList(Attr::kLhsContractingDims, dims.Integers("lhs_contracting_dimensions"))
       .SetList(Attr::kRhsContractingDims, dims.Integers("rhs_contracting_dimensions"));
-  const Config precision = config.Field("precision_config");
+  const BackendConfig precision = config.Field("precision_config");
   const std::string algorithm = precision.Text("algorithm");
   if (std::ranges::count(precision.Texts("operand_precision"), "HIGHEST") > 0 ||
       !(algorithm.empty() || algorithm == "ALG_UNSET" || algorithm == "ALG_DOT_TF32_TF32_F32")) {
@@ -129,7 +90,7 @@ Attributes DotAttributes(const Config& config) {
   return attributes;
 }
 
-StatusOr<Instruction*> ScaleByAlpha(Builder& b, Instruction* x, const Config& config) {
+StatusOr<Instruction*> ScaleByAlpha(Builder& b, Instruction* x, const BackendConfig& config) {
   const double real = config.Number("alpha_real", 0);
   const double imaginary = config.Number("alpha_imag", 0);
   if (imaginary == 0) return real == 1 ? x : b.Mul(x, b.Like(x, real));
@@ -141,7 +102,8 @@ StatusOr<Instruction*> ScaleByAlpha(Builder& b, Instruction* x, const Config& co
 
 // The operands are lhs, rhs, a matrix if beta is not 0, and a bias if the epilogue names one. Gives
 // the result, and the value before the activation if the epilogue ends in _AUX.
-StatusOr<Instructions> BuildProduct(Builder& b, const Instruction& call, const Config& config) {
+StatusOr<Instructions> BuildProduct(Builder& b, const Instruction& call,
+                                    const BackendConfig& config) {
   const Shape& result = MainResult(call);
   ASSIGN_OR_RETURN(Instruction * x,
                    AddChecked(b, Opcode::kDot, result, {call.operands[0], call.operands[1]},
@@ -174,7 +136,8 @@ Attributes ForwardAttributes(const Instruction& call) {
 }
 
 // The operands are the input, the filter, and for the fused call a bias and perhaps a side input.
-StatusOr<Instruction*> BuildForward(Builder& b, const Instruction& call, const Config& config) {
+StatusOr<Instruction*> BuildForward(Builder& b, const Instruction& call,
+                                    const BackendConfig& config) {
   const Shape& result = MainResult(call);
   ASSIGN_OR_RETURN(Instruction * x,
                    AddChecked(b, Opcode::kConvolution, result, {call.operands[0], call.operands[1]},
@@ -291,22 +254,42 @@ StatusOr<Instruction*> BuildFilterGradient(Builder& b, const Instruction& call) 
   return b.Reverse(sum, std::move(reversed));
 }
 
+// [batch, rows, terms] times [batch, columns, terms], with a scale for each block of terms.
+StatusOr<Instruction*> BuildScaledProduct(Builder& b, const Instruction& call) {
+  const int64_t rank = call.operands[0]->shape.rank();
+  if (call.operands.size() != 4 || rank < 2) {
+    return InvalidArgument("a scaled product takes two matrices and their scales");
+  }
+  return AddChecked(b, Opcode::kScaledDot, MainResult(call), call.operands,
+                    Attributes()
+                        .SetList(Attr::kLhsBatchDims, Iota(rank - 2))
+                        .SetList(Attr::kRhsBatchDims, Iota(rank - 2))
+                        .SetList(Attr::kLhsContractingDims, {rank - 1})
+                        .SetList(Attr::kRhsContractingDims, {rank - 1}));
+}
+
 StatusOr<Instructions> BuildValues(Builder& b, const Instruction& call) {
   const std::string& text = call.attributes.bytes(Attr::kBackendConfig);
   const Json json = text.empty() ? Json::object() : Json::parse(text, nullptr, false);
   if (!json.is_object()) return InvalidArgument("`backend_config` is not a JSON object");
   const std::string& target = call.attributes.bytes(Attr::kCustomCallTarget);
   if (target == kGemm || target == kMatmul) {
-    return BuildProduct(b, call, Config(json).Unwrapped("gemm_backend_config"));
+    return BuildProduct(b, call, BackendConfig(json).Unwrapped("gemm_backend_config"));
+  }
+  if (target.starts_with(kAttentionPrefix)) {
+    return BuildCudnnAttention(b, call, BackendConfig(json).Unwrapped("cudnn_fmha_backend_config"));
   }
   Instructions values(1);
-  if (target == kBackwardInput) {
+  if (target == kScaledProduct) {
+    ASSIGN_OR_RETURN(values[0], BuildScaledProduct(b, call));
+  } else if (target == kBackwardInput) {
     ASSIGN_OR_RETURN(values[0], BuildInputGradient(b, call));
   } else if (target == kBackwardFilter) {
     ASSIGN_OR_RETURN(values[0], BuildFilterGradient(b, call));
   } else {
-    ASSIGN_OR_RETURN(values[0],
-                     BuildForward(b, call, Config(json).Unwrapped("cudnn_conv_backend_config")));
+    ASSIGN_OR_RETURN(
+        values[0],
+        BuildForward(b, call, BackendConfig(json).Unwrapped("cudnn_conv_backend_config")));
   }
   return values;
 }
@@ -316,7 +299,8 @@ StatusOr<Instructions> BuildValues(Builder& b, const Instruction& call) {
 bool IsXlaLibraryCall(const Instruction& call) {
   const std::string& target = call.attributes.bytes(Attr::kCustomCallTarget);
   return target == kGemm || target == kMatmul || target == kForward || target == kFusedForward ||
-         target == kBackwardInput || target == kBackwardFilter;
+         target == kBackwardInput || target == kBackwardFilter || target == kScaledProduct ||
+         target.starts_with(kAttentionPrefix);
 }
 
 StatusOr<Instruction*> BuildXlaLibraryCall(Builder& b, const Instruction& call) {

@@ -1,5 +1,5 @@
-// The custom calls of cuBLAS and cuDNN in modules that XLA has optimised for a GPU, read as the
-// dots and convolutions that they stand for, with their scales, biases and activations.
+// The custom calls of cuBLAS and cuDNN that JAX and XLA's GPU compiler make, read as the products,
+// convolutions and attention that they stand for, with their scales, biases and activations.
 #pragma once
 
 #include "compiler/hlo/builder.h"
@@ -8,7 +8,8 @@
 
 namespace hlod {
 
-// Whether a custom call is __cublas$gemm, __cublas$lt$matmul or one of the four __cudnn$conv calls.
+// Whether a custom call is __cublas$gemm, __cublas$lt$matmul, __op$block_scaled_dot, one of the
+// four __cudnn$conv calls or of the __cudnn$fmha calls.
 bool IsXlaLibraryCall(const Instruction& call);
 
 // Checks the call, and builds its value from its operands. A workspace in the result is all zeros.

@@ -63,6 +63,7 @@ class KeyTest(DaemonTest):
             (LAYER, {"target": "sm_80"}),
             (LAYER, {"precision": "highest"}),
             (LAYER, {"no_libraries": True}),
+            (LAYER, {"handler": "mine"}),
             (LAYER, {"profile": True}),
             (LAYER, {"hybrid_result": True}),
             (LAYER, {"replicas": 2}),

@@ -25,7 +25,7 @@ from hlod._jax_private import Lowered
 _log = logging.getLogger("hlod")
 
 
-def _pass_tokens(context: Any, effects: frozenset[Any]) -> list[Any]:
+def _pass_tokens(context: Any, ordered: frozenset[Any]) -> list[Any]:
     context.set_tokens_out(context.tokens_in)
     return []
 
@@ -33,7 +33,7 @@ def _pass_tokens(context: Any, effects: frozenset[Any]) -> list[Any]:
 # Gives a program ordered effects. JAX then starts it after the last one that had them has ended.
 _order = Primitive("hlod_order")
 _order.multiple_results = True
-_order.def_effectful_abstract_eval(lambda effects: ([], effects))
+_order.def_effectful_abstract_eval(lambda ordered: ([], ordered))
 mlir.register_lowering(_order, _pass_tokens)
 
 
@@ -71,7 +71,7 @@ class Executable:
     def stage(self, arguments: Sequence[Any]) -> list[Any]:
         """Adds a run to the program that JAX is tracing, and returns the leaves of its result."""
         if self._ordered_effects:
-            _order.bind(effects=self._ordered_effects)
+            _order.bind(ordered=self._ordered_effects)
         run = buffer_callback(
             self._run,
             self._outputs,

@@ -8,10 +8,23 @@ namespace {
 
 constexpr std::string_view kBytecodeMagic = "ML\xEFR";
 
+// A FlatBuffer, which starts with the small offset of its root, around bytecode.
+bool IsExport(std::string_view contents) {
+  return contents.size() > 4 && contents[0] % 4 == 0 && contents[2] == 0 && contents[3] == 0 &&
+         contents.find(kBytecodeMagic) != std::string_view::npos;
+}
+
+Status NotText(std::string_view what, std::string_view conversion) {
+  return WithHint(Unimplemented("this is {}, and hlod reads StableHLO as text", what),
+                  fmt::format("`python -m hlod compile` takes it as it is. To get the text, run in "
+                              "Python: {}",
+                              conversion));
+}
+
 }  // namespace
 
 bool IsMlir(std::string_view contents) {
-  if (contents.starts_with(kBytecodeMagic)) return true;
+  if (contents.starts_with(kBytecodeMagic) || IsExport(contents)) return true;
   Scanner in(contents, /*max_nesting=*/0);
   const auto at_declaration = [&] {
     return in.AcceptWord("func.func") || in.AcceptWord("sdy.mesh") || in.Accept("\"func.func\"") ||
@@ -31,10 +44,16 @@ bool IsMlir(std::string_view contents) {
 
 StatusOr<Module> ParseStableHlo(std::string_view contents, const ReadLimits& limits) {
   if (contents.starts_with(kBytecodeMagic)) {
-    return WithHint(Unimplemented("this is MLIR bytecode, and hlod reads StableHLO as text"),
-                    "to get the text, run in Python: import jax.extend, jax.interpreters.mlir; "
-                    "print(jax.extend.mlir.deserialize_portable_artifact(open(PATH, 'rb').read(), "
-                    "context=jax.interpreters.mlir.make_ir_context()))");
+    return NotText("MLIR bytecode",
+                   "import jax.extend, jax.interpreters.mlir; "
+                   "print(jax.extend.mlir.deserialize_portable_artifact(open(PATH, 'rb').read(), "
+                   "context=jax.interpreters.mlir.make_ir_context()))");
+  }
+  if (IsExport(contents)) {
+    return NotText(
+        "a serialised jax.export",
+        "import jax; "
+        "print(jax.export.deserialize(bytearray(open(PATH, 'rb').read())).mlir_module())");
   }
   Scanner in(contents, limits.max_nesting);
   ExpansionBudget budget(limits);

@@ -12,10 +12,10 @@
 
 namespace hlod {
 
-// Whether a file starts as MLIR does, be it text or bytecode.
+// Whether a file starts as MLIR does, be it text or bytecode, or is a serialised jax.export.
 bool IsMlir(std::string_view contents);
 
-// The module is not verified. Bytecode is refused, with the way to turn it into text.
+// The module is not verified. What is not text is refused, with the way to convert it.
 StatusOr<Module> ParseStableHlo(std::string_view contents, const ReadLimits& limits = {});
 
 }  // namespace hlod

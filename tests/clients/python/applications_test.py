@@ -21,7 +21,7 @@ before = jax.config.values[SETTING]
 specification.loader.exec_module(programs)
 jax.config.update(SETTING, before)
 
-NEED_OUTSIDE_CODE = {"debug_print_step", "pallas_softmax"}
+NEED_OUTSIDE_CODE = {"pallas_softmax"}
 # Twenty of TF32's roundings, as a share of a result's norm.
 TOLERANCE = 20 * 2.0**-11
 

@@ -16,7 +16,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import hlod  # noqa: E402
 
-pytest.register_assert_rewrite("comparing")
+pytest.register_assert_rewrite("callback_cases", "comparing")
 
 
 @contextlib.contextmanager

@@ -35,10 +35,6 @@ class Scaled:
     scale: int = dataclasses.field(metadata={"static": True})
 
 
-def with_callback(x):
-    return jax.pure_callback(lambda x: x + 1, jax.ShapeDtypeStruct(x.shape, x.dtype), x) * 2
-
-
 def with_kernel(x):
     return jax.ffi.ffi_call("mine", x)(x)
 
@@ -299,20 +295,7 @@ def test_nested_functions_make_one_program(compiles):
     assert len(compiles()) == 1
 
 
-def test_a_callback_falls_back_with_one_warning():
-    jitted = hlod.jit(with_callback)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for x in (X, X, X[0]):
-            assert jitted(x).tolist() == (2 * x + 2).tolist()
-    assert [warning.category for warning in caught] == [hlod.FallbackWarning]
-    assert re.fullmatch(
-        r"with_callback: .*_callback` needs .*\n  it runs under jax.jit instead",
-        str(caught[0].message),
-    )
-
-
-def test_a_custom_call_that_only_jax_has_falls_back():
+def test_a_custom_call_that_only_jax_has_falls_back_with_one_warning():
     def factor(x):
         results = x, jax.ShapeDtypeStruct((), np.int32)
         call = jax.ffi.ffi_call("lapack_spotrf_ffi", results, input_output_aliases={0: 0})
@@ -320,22 +303,28 @@ def test_a_custom_call_that_only_jax_has_falls_back():
 
     x = jax.device_put(np.float32([[9]]), jax.devices("cpu")[0])
     jnp.linalg.cholesky(x)  # This has JAX load LAPACK.
-    with pytest.warns(hlod.FallbackWarning, match="the custom call `lapack_spotrf_ffi`"):
-        assert hlod.jit(factor)(x).tolist() == [[3]]
+    jitted = hlod.jit(factor)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for matrix in (x, x, x[None]):
+            assert jitted(matrix).ravel().tolist() == [3]
+    assert [warning.category for warning in caught] == [hlod.FallbackWarning]
+    assert re.fullmatch(
+        r"(?s)factor: .*the custom call `lapack_spotrf_ffi` .*\n  it runs under jax.jit instead",
+        str(caught[0].message),
+    )
 
 
-@pytest.mark.parametrize(
-    ("fun", "words"), [(with_callback, "_callback` needs"), (with_kernel, "custom call `mine`")]
-)
-def test_strict_raises_the_diagnostic_with_the_line_of_python(fun, words):
+def test_strict_raises_the_diagnostic_with_the_line_of_python():
+    fun = with_kernel
     for job in (hlod.jit(fun, strict=True), functools.partial(hlod.precompile, fun)):
-        with pytest.raises(hlod.UnimplementedError, match=words) as caught:
+        with pytest.raises(hlod.UnimplementedError, match="custom call `mine`") as caught:
             job(X)
         assert caught.value.code == "unimplemented"
         assert f"jit_test.py:{fun.__code__.co_firstlineno + 1}" in caught.value.message
 
 
-def test_effects_are_not_lost(capsys):
+def test_effects_on_a_ref_are_not_lost():
     counter = jax.new_ref(jnp.int32(0))
 
     def count(n):
@@ -349,11 +338,6 @@ def test_effects_are_not_lost(capsys):
     with pytest.warns(hlod.FallbackWarning, match="not an array"):
         hlod.jit(add_to)(counter, 3)
     assert counter[...] == 5
-    for ordered in (False, True):
-        with pytest.warns(hlod.FallbackWarning):
-            hlod.jit(functools.partial(jax.debug.print, "{}", ordered=ordered))(7)
-    jax.effects_barrier()
-    assert capsys.readouterr().out == "7\n7\n"
 
 
 def test_arrays_stay_on_their_device():

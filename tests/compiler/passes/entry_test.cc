@@ -5,6 +5,7 @@
 
 #include "compiler/eval/evaluator.h"
 #include "compiler/passes/core.h"
+#include "support/diagnostic.h"
 #include "tests/compiler/passes/lowering.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
@@ -119,6 +120,23 @@ TEST(RefusalsTest, NameTheCause) {
   for (const auto& [hlo, config, code, message] : kCases) {
     EXPECT_THAT(Lower(hlo, config), StatusIs(code, std::string(message))) << hlo;
   }
+}
+
+TEST(EntryTest, TokensHaveTheirPlacesAndAHandledCallIsOfTheCore) {
+  ASSERT_OK_AND_ASSIGN(const Lowered lowered, Lower(R"(
+    x = f32[2] parameter(0)  t = token[] parameter(1)
+    c = (token[], f32[2], token[]) custom-call(t, x), custom_call_target="mine",
+        output_to_operand_aliasing={{1}: (1, {})})",
+                                                    {.handlers = {"mine"}}));
+  EXPECT_THAT(lowered.plan.parameter_tokens(), testing::ElementsAre(1));
+  EXPECT_THAT(lowered.plan.result_tokens(), testing::ElementsAre(0, 2));
+}
+
+TEST(EntryTest, SaysWhatToDoAboutAPallasKernel) {
+  const Status status =
+      Lower(R"(c = f32[] custom-call(), custom_call_target="mosaic_gpu_v2")").status();
+  EXPECT_THAT(Message(status), testing::HasSubstr("`mosaic_gpu_v2`"));
+  EXPECT_THAT(HintOf(status), testing::HasSubstr("it is a Pallas kernel"));
 }
 
 TEST(VerifyCoreTest, NamesTheRuleThatIsBroken) {

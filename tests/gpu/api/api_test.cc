@@ -57,6 +57,36 @@ TEST_F(ApiTest, RunsAProgramFromMemoryAndFromAFile) {
   EXPECT_EQ(Call(device_, program, 5), 15);
 }
 
+TEST_F(ApiTest, AHandlerServesACallAndMayFailIt) {
+  v1::Program program = LoadOn(device_, AroundACall());
+  ASSERT_EQ(hlod_program_call_count(program.get()), 1);
+  const hlod_call& call = *hlod_program_call(program.get(), 0);
+  EXPECT_STREQ(call.target, "f");
+  EXPECT_EQ(Describe(*call.operands[0]), "s32[] s32 [] {} bytes=4 bits=32 dynamic=0 donor=-1");
+  EXPECT_EQ(ErrorOf([&] { Call(device_, program, 1); }),
+            "9: the program calls `f`, which has no handler\n"
+            "  hint: run it through libhlod, after hlod_program_set_handler");
+
+  ScalarHandler handler{device_, [](int32_t x) { return x + 1; }};
+  handler.Serve(program);
+  EXPECT_EQ(ErrorOf([&] { Call(device_, program, -1); }), "3: it is negative");
+  EXPECT_EQ(Call(device_, program, 0), 4 + 64 + 1024);
+}
+
+TEST_F(ApiTest, AHandlerMayRunItsOwnProgramOnAnotherThread) {
+  v1::Program program = LoadOn(device_, AroundACall());
+  ScalarHandler handler{device_, [&](int32_t x) {
+                          if (x != 4) return x;
+                          // More runs than the program remembers the addresses of.
+                          std::thread([&] {
+                            for (int i = 0; i < 10; ++i) EXPECT_EQ(Call(device_, program, 2), 8192);
+                          }).join();
+                          return x;
+                        }};
+  handler.Serve(program);
+  EXPECT_EQ(Call(device_, program, 1), 4096);
+}
+
 TEST_F(ApiTest, DescribesTheSignature) {
   TestProgram p;
   for (const char* shape : {"bf16[2,3]{0,1}", "pred[]", "s4[5]", "u4[5]", "c64[0,2]"}) {

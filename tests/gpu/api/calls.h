@@ -1,6 +1,7 @@
 // Helpers for tests that go through libhlod.
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include <gtest/gtest.h>
@@ -43,5 +44,26 @@ inline int32_t Call(const v1::Device& device, v1::Program& program, int32_t valu
   program.Run({BufferOf(argument)}, {BufferOf(result)}, scratch.buffer(), stream);
   return result.ToHost(stream)[0];
 }
+
+// Makes a program's `f` a function on the host.
+struct ScalarHandler {
+  const v1::Device& device;
+  std::function<int32_t(int32_t)> function;
+
+  void Serve(v1::Program& program) {
+    const hlod_handler handler = [](void* context, const hlod_call* /*call*/,
+                                    const hlod_buffer* operands, const hlod_buffer* results,
+                                    void* stream) {
+      const auto& self = *static_cast<ScalarHandler*>(context);
+      int32_t value = 0;
+      hlod_error* error = hlod_copy_to_host(self.device.get(), &value, operands[0].data, 4, stream);
+      if (error != nullptr) return error;
+      if (value < 0) return hlod_error_create(HLOD_INVALID_ARGUMENT, "it is negative");
+      value = self.function(value);
+      return hlod_copy_to_device(self.device.get(), results[0].data, &value, 4, stream);
+    };
+    program.SetHandler("f", handler, this);
+  }
+};
 
 }  // namespace hlod

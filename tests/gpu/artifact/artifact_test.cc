@@ -78,10 +78,10 @@ TEST(ArtifactTest, SaysWhatIsWrong) {
   EXPECT_THAT(ReadArtifact(bytes).status(),
               StatusIs(StatusCode::kDataLoss,
                        "the artifact is damaged: the section at byte 64 fails its checksum"));
-  bytes[8] = 2;
+  bytes[8] = 3;
   EXPECT_THAT(ReadArtifact(bytes).status(),
               StatusIs(StatusCode::kFailedPrecondition,
-                       "the artifact has format version 2, and this hlod reads versions up to 1"));
+                       "the artifact has format version 3, and this hlod reads versions up to 2"));
 }
 
 TEST(ArtifactTest, ValidatesAPlanWhoseChecksumsAreRight) {
@@ -129,6 +129,36 @@ TEST(ArtifactTest, RunsAnArtifactOfVersion1) {
   EXPECT_EQ(ReadArtifact(bytes)->names, kNames);
 }
 
+TEST(ArtifactTest, RunsAnArtifactOfVersion2) {
+  struct Copier : Handlers {
+    Status Call(const launch::Call& call, std::span<const DeviceSpan> operands,
+                std::span<const DeviceSpan> results) override {
+      EXPECT_EQ(call.target() + call.config(), "copy{n = 1}");
+      EXPECT_EQ(operands[1], results[0]);
+      return device->Copy(results[1], operands[1]);
+    }
+    std::unique_ptr<Device> device = CreateEmulator();
+  } copier;
+  // s32[] x -> s32[]: the sum of the results of copy(token, -x), of which the first is its operand.
+  ASSERT_OK_AND_ASSIGN(const std::string bytes, ReadFile(FIXTURES "/call_v2.hlox"));
+  ASSERT_OK_AND_ASSIGN(HostProgram program,
+                       HostProgram::Load(*copier.device, *ReadArtifact(bytes)));
+  program.options().handlers = &copier;
+  ASSERT_OK(program.SetArguments({{LiteralOrDie("s32[] 4")}}));
+  ASSERT_OK(program.Run());
+  EXPECT_THAT(program.Results(), IsOkAndHolds(ElementsAre(LiteralOrDie("s32[] -8"))));
+}
+
+TEST(ArtifactTest, OnlyAnArtifactWithACallNeedsVersion2) {
+  const std::string plain = *Times(2).Write();
+  const std::string calling = *AroundACall().Write();
+  for (const auto& [bytes, version] : {std::pair{plain, 1}, {calling, 2}}) {
+    EXPECT_EQ(VersionOf(bytes), version);
+    EXPECT_EQ(VersionOf(*AddNames(bytes, kNames)), version);
+    EXPECT_EQ(VersionOf(*MergeArtifacts({{bytes, bytes}})), version);
+  }
+}
+
 TEST(ValidateTest, RefusesEachKindOfBadPlan) {
   using P = TestProgram;
   const auto collective = [](P& p, launch::Collective::Kind kind, uint32_t replica) {
@@ -144,6 +174,10 @@ TEST(ValidateTest, RefusesEachKindOfBadPlan) {
     call.set_batch(1);
     call.add_length(length);
     p.Do({step});
+  };
+  const auto call = [](P& p) -> launch::Call& {
+    p.Do({P::Call("f", 1, 0)});
+    return *p.plan.mutable_steps()->mutable_steps()->rbegin()->mutable_call();
   };
   const auto parameter = [](P& p) { return p.plan.mutable_parameters(0)->mutable_array(); };
   const std::pair<std::string, std::function<void(P&)>> kCases[] = {
@@ -174,6 +208,12 @@ TEST(ValidateTest, RefusesEachKindOfBadPlan) {
       {"a step of cuFFT forward is outside the table of supported calls",
        [&](P& p) { fft(p, -2, 0, 1); }},
       {"buffer 0 has 4 bytes, but cuFFT forward needs 16", [&](P& p) { fft(p, 2, 0, 1); }},
+      {"buffer 0 has 4 bytes, but a call needs 8",
+       [&](P& p) { call(p).mutable_operands(0)->add_dims(2); }},
+      {"a call's result 1 cannot be its operand 0",
+       [&](P& p) { call(p).add_aliases()->set_result(1); }},
+      {"a call has 1 buffers where it needs 0", [&](P& p) { call(p).add_aliases(); }},
+      {"a token is out of place", [](P& p) { p.plan.add_result_tokens(2); }},
       {"a step has no action that this version knows", [](P& p) { p.Do({P::Step({}, {})}); }},
   };
   EXPECT_OK(ValidatePlan(SumUpTo().plan));

@@ -67,6 +67,11 @@ TEST(AttentionTest, Forward) {
       {.why = "rows of only a finite fill", .mask = Band(1000, -70)},
       {.why = "rows of only -inf", .mask = Band(1000, -70), .fill = "-inf"},
       {.why = "the lowest finite fill", .mask = Band(1000, -70), .fill = "-3.4e38"},
+      {.why = "the maximum is a result", .tail = "all = ($T$O, $F$R) tuple(out, highest)"},
+      {.why = "the maximum of rows of only a fill is a result",
+       .mask = Band(1000, -70),
+       .fill = "-3e38",
+       .tail = "all = ($T$O, $F$R) tuple(out, highest)"},
       {.why = "added mask, normalised last",
        .scores = "bias = $F$S select(keep, zeros, fills)  x = $F$S add(scaled, bias)",
        .output = kNormaliseLast},
@@ -209,7 +214,6 @@ TEST(AttentionTest, RandomSpellingsFuseAndAreExact) {
 TEST(AttentionTest, LeavesNearMissesAlone) {
   const Case cases[] = {
       {.why = "the weights are a result", .tail = "all = ($T$O, $T$S) tuple(out, w)"},
-      {.why = "the maximum is a result", .tail = "all = ($T$O, $F$R) tuple(out, highest)"},
       {.why = "the maximum of another row",
        .maxima = "maxima = $F$S broadcast(highest), dimensions={0,1,3}"},
       {.why = "the weights are summed over the queries",

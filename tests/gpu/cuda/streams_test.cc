@@ -74,6 +74,34 @@ TEST_F(StreamsTest, TakesTheNewestTargetThatTheGpuRuns) {
             "14: cannot use GPU 0: cuInit failed with CUDA_ERROR_NO_DEVICE");
 }
 
+TEST_F(StreamsTest, GraphsEndAtAHandlerAndNoCaptureTakesOne) {
+  const v1::Device device = v1::Device::Gpu();
+  device.SetMechanism(HLOD_CONDITIONAL_NODES, true);
+  v1::Program program = LoadOn(device, AroundACall());
+  v1::Program other = LoadOn(device, Times(2));
+  int calls = 0;
+  ScalarHandler handler{device,
+                        [&](int32_t x) { return x + Call(device, other, ++calls, streams_[1]); }};
+  handler.Serve(program);
+  for (const int before : {0, 3, 6}) {
+    EXPECT_EQ(Call(device, program, 0, streams_[0]),
+              2048 * (before + 1) + 128 * (before + 2) + 8 * (before + 3));
+  }
+  EXPECT_TRUE(program.path().as_graph);
+
+  Scalar argument(device, {1});
+  Scalar result(device);
+  const Memory scratch(device, program.scratch_bytes());
+  CUgraph graph = Capture([&] {
+    EXPECT_THAT(ErrorOf([&] {
+                  program.Run({BufferOf(argument)}, {BufferOf(result)}, scratch.buffer(),
+                              streams_[0]);
+                }),
+                testing::HasSubstr("the program has a call of a handler"));
+  });
+  AsTheCaller(gpu_, [&] { return cuGraphDestroy(graph); });
+}
+
 TEST_F(StreamsTest, OnlyAnAbsentGpuLeadsToTheEmulatorAndThatIsSaid) {
   gpu_.failures["cuDevicePrimaryCtxRetain"] = CUDA_ERROR_OUT_OF_MEMORY;
   EXPECT_EQ(ErrorOf(v1::Device::GpuOrEmulator),

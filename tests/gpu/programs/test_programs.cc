@@ -166,6 +166,14 @@ launch::Step TestProgram::Outfeed(uint32_t from, std::string_view shape, const s
   return step;
 }
 
+launch::Step TestProgram::Call(const std::string& target, uint32_t result, uint32_t operand) {
+  launch::Step step = Step({operand}, {result});
+  launch::Call& call = *step.mutable_call();
+  call.set_target(target);
+  *call.add_operands() = *call.add_results() = DescribeArray(Shape::Scalar(Type::kS32));
+  return step;
+}
+
 void TestProgram::Do(Steps steps) { Append(steps, *plan.mutable_steps()); }
 
 StatusOr<std::string> TestProgram::Write(std::string_view cubin_prefix) const {
@@ -200,6 +208,17 @@ TestProgram WhichBranch(std::string_view selector_shape) {
   p.Do({selector_shape == "pred[]"
             ? TestProgram::Branch(selector, {{give(10)}, {give(11)}})
             : TestProgram::Branch(selector, {{give(10)}, {give(11)}, {give(12)}})});
+  return p;
+}
+
+TestProgram AroundACall() {
+  using P = TestProgram;
+  P p;
+  const uint32_t argument = p.Parameter("s32[]");
+  const uint32_t x = p.Result("s32[]");
+  const uint32_t y = p.Temp(4);
+  p.Do({P::Copy(x, argument), P::Repeat(3, {p.Add(y, x, x), p.Add(y, y, y), P::Call("f", x, y),
+                                            p.Add(x, x, x), p.Add(x, x, x)})});
   return p;
 }
 

@@ -38,6 +38,8 @@ class TestProgram {
   static launch::Step Branch(uint32_t selector, std::initializer_list<Steps> branches);
   static launch::Step Infeed(uint32_t to, std::string_view shape, const std::string& queue);
   static launch::Step Outfeed(uint32_t from, std::string_view shape, const std::string& queue);
+  // Of the handler of `target`, on s32 scalars.
+  static launch::Step Call(const std::string& target, uint32_t result, uint32_t operand);
 
   void Do(Steps steps);
   // A cubin is `cubin_prefix` and then the PTX, or is absent if the prefix is empty.
@@ -56,5 +58,7 @@ TestProgram SumUpTo();
 TestProgram WhichBranch(std::string_view selector_shape);
 // s32[] x -> s32[]: count * x, in a counted loop.
 TestProgram Times(int64_t count);
+// s32[] x -> s32[]: three times over, x = 4 * f(4 * x), where `f` is a handler's.
+TestProgram AroundACall();
 
 }  // namespace hlod
