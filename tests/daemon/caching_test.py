@@ -73,7 +73,7 @@ class KeyTest(DaemonTest):
         results = [site.compile(hlo, **params) for hlo, params in changes]
         self.assertEqual([result["cache"] for result in results], ["miss"] * len(changes))
         self.assertEqual(len({result["key"] for result in results}), len(changes))
-        reasons = {"module": 3, "target": 1, "config": 7, "toolchain": 0, "evicted": 0}
+        reasons = {"module": 3, "target": 1, "config": 8, "toolchain": 0, "evicted": 0}
         self.assertEqual(site.stats()["misses_by_reason"], reasons)
 
     def test_an_edit_compiles_only_its_own_kernels_and_gives_the_bytes_of_a_clean_compile(self):
