@@ -12,11 +12,10 @@ namespace hlod::pjrt {
 namespace {
 
 constexpr std::string_view kSavedFormat = "hlod executable 1";
-constexpr std::string_view kToken = "token";
 
-Status Unfitting() { return DataLoss("the executable's outline does not fit its artifact"); }
+Status Unfitting() { return DataLoss("the executable's arrays do not fit its artifact"); }
 
-StatusOr<Port> ArrayPort(const launch::Leaf& leaf, MemoryKind memory) {
+StatusOr<Port> ArrayPort(const launch::Leaf& leaf) {
   Shape shape = ShapeOf(leaf);
   if (shape.is_dynamic() || IsPacked(shape) || BufferType(shape.type) == PJRT_Buffer_Type_INVALID) {
     return WithHint(Unimplemented("the program takes or gives {}", ToStringWithLayout(shape)),
@@ -24,29 +23,29 @@ StatusOr<Port> ArrayPort(const launch::Leaf& leaf, MemoryKind memory) {
   }
   const uint64_t bytes = BytesOf(shape);
   return Port{.shape = std::make_shared<const Shape>(std::move(shape)),
-              .memory = memory,
               .bytes = bytes,
               .slot = static_cast<int>(leaf.slot())};
 }
 
-// Each of `kinds` names a memory or a token. If it is null, all are arrays in device memory.
-StatusOr<std::vector<Port>> PortsOf(const PlanLeaves& leaves, Json kinds) {
-  if (kinds.is_null()) kinds = Json(leaves.size(), Name(MemoryKind::kDevice));
+// `on_host` lists positions, as `tokens` does.
+StatusOr<std::vector<Port>> PortsOf(const PlanLeaves& leaves,
+                                    const google::protobuf::RepeatedField<uint32_t>& tokens,
+                                    const Json& on_host) {
   std::vector<Port> ports;
-  int next = 0;
-  for (const Json& kind : kinds) {
-    if (kind == kToken) {
-      ports.push_back({.shape = std::make_shared<const Shape>(Shape::Token())});
-      continue;
-    }
+  for (const launch::Leaf& leaf : leaves) {
+    ASSIGN_OR_RETURN(ports.emplace_back(), ArrayPort(leaf));
     // Without dynamic dimensions, slots count the leaves.
-    if (next == leaves.size() || leaves[next].slot() != next) return Unfitting();
-    const bool is_on_device = kind == Name(MemoryKind::kDevice);
-    ASSIGN_OR_RETURN(
-        ports.emplace_back(),
-        ArrayPort(leaves[next++], is_on_device ? MemoryKind::kDevice : MemoryKind::kPinnedHost));
+    if (leaf.slot() != ports.size() - 1) return Unfitting();
   }
-  if (next != leaves.size()) return Unfitting();
+  for (const uint32_t position : tokens) {
+    if (position > ports.size()) return Unfitting();
+    ports.insert(ports.begin() + position,
+                 {.shape = std::make_shared<const Shape>(Shape::Token())});
+  }
+  for (const Json& position : on_host) {
+    if (!position.is_number_unsigned() || position >= ports.size()) return Unfitting();
+    ports[position].memory = MemoryKind::kPinnedHost;
+  }
   return ports;
 }
 
@@ -98,8 +97,10 @@ StatusOr<std::shared_ptr<const Compiled>> Compiled::From(Saved saved, int sm) {
   }
   const Json outline = ParseJson(compilation.outline).value_or(Json());
   compiled->name = TextOf(outline, "name");
-  ASSIGN_OR_RETURN(compiled->parameters, PortsOf(plan.parameters(), Member(outline, "parameters")));
-  ASSIGN_OR_RETURN(compiled->results, PortsOf(plan.results(), Member(outline, "results")));
+  ASSIGN_OR_RETURN(compiled->parameters, PortsOf(plan.parameters(), plan.parameter_tokens(),
+                                                 Member(outline, "host_parameters")));
+  ASSIGN_OR_RETURN(compiled->results,
+                   PortsOf(plan.results(), plan.result_tokens(), Member(outline, "host_results")));
   PairDonors(*compiled);
   return compiled;
 }

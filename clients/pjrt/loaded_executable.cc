@@ -15,7 +15,7 @@ constexpr std::string_view kAssignment("\x08\x01\x10\x01\x1a\x03\x0a\x01\x00", 9
 Status Delete(PJRT_LoadedExecutable& executable) {
   executable.is_deleted = true;
   return executable.client.backend.queue.Use([&](Device& /*device*/) {
-    executable.idle_programs.clear();
+    executable.program.reset();
     return OkStatus();
   });
 }

@@ -4,7 +4,6 @@
 #include <atomic>
 #include <memory>
 #include <utility>
-#include <vector>
 
 #include "clients/pjrt/client.h"
 #include "clients/pjrt/compiled.h"
@@ -17,9 +16,9 @@ struct PJRT_LoadedExecutable {
   PJRT_Client& client;
   const std::shared_ptr<const hlod::pjrt::Compiled> compiled;
   std::atomic<bool> is_deleted = false;
-  // They belong to whoever has a turn on the queue. A run takes one or loads one, so a program that
-  // is only analysed need not fit the device, and one that waits for a callback can run again.
-  std::vector<std::unique_ptr<hlod::Program>> idle_programs;
+  // The first run loads it, so a program that is only analysed need not fit the device. It belongs
+  // to whoever has a turn on the queue.
+  std::shared_ptr<hlod::Program> program;
 };
 
 namespace hlod::pjrt {

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/container/inlined_vector.h>
 
 #include "clients/pjrt/buffer.h"
@@ -85,8 +84,8 @@ class Run {
   }
 
   Status InTurn(Device& device) {
-    ASSIGN_OR_RETURN(std::unique_ptr<Program> program, TakeProgram(device));
-    const absl::Cleanup put_back = [&] { executable_.idle_programs.push_back(std::move(program)); };
+    if (executable_.program == nullptr) RETURN_IF_ERROR(Load(device));
+    const std::shared_ptr<Program> program = executable_.program;
     const launch::Plan& plan = program->plan();
     RunBuffers slots;
     slots.parameters.resize(plan.parameters_size());
@@ -113,18 +112,11 @@ class Run {
     return OkStatus();
   }
 
-  StatusOr<std::unique_ptr<Program>> TakeProgram(Device& device) {
-    std::unique_ptr<Program> program;
-    if (auto& idle = executable_.idle_programs; !idle.empty()) {
-      program = std::move(idle.back());
-      idle.pop_back();
-      return program;
-    }
-    RETURN_IF_ERROR(backend_.allocator.MakingRoom([&]() -> Status {
-      ASSIGN_OR_RETURN(program, Program::Load(device, compiled_.artifact));
+  Status Load(Device& device) {
+    return backend_.allocator.MakingRoom([&]() -> Status {
+      ASSIGN_OR_RETURN(executable_.program, Program::Load(device, compiled_.artifact));
       return OkStatus();
-    }));
-    return program;
+    });
   }
 
   StatusOr<DeviceSpan> Temporary(Device& device, uint64_t bytes) {

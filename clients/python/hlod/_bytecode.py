@@ -39,24 +39,19 @@ class _Reader:
 
 
 def _outline(module: Any) -> dict[str, Any]:
-    """What an artifact does not say: the name, where the tokens are, and each array's memory."""
+    """What an artifact does not say: the name, and which arrays are in the host's memory."""
     functions = (operation.attributes for operation in module.regions[0].blocks[0].operations)
     main = next(each for each in functions if _text(each, "sym_name") == "main")
-    signature = main["function_type"].value
     return {
         "name": _text(module.attributes, "sym_name"),
-        "parameters": _kinds(signature.inputs, main, "arg_attrs"),
-        "results": _kinds(signature.results, main, "res_attrs"),
+        "host_parameters": _on_host(main, "arg_attrs"),
+        "host_results": _on_host(main, "res_attrs"),
     }
 
 
-def _kinds(types: Any, function: Any, name: str) -> list[str]:
-    attributes = list(function[name]) if name in function else []
-    memories = [_text(each, "mhlo.memory_kind") for each in attributes] or [""] * len(types)
-    return [
-        (memory or "device") if hasattr(type_, "shape") else "token"
-        for type_, memory in zip(types, memories, strict=True)
-    ]
+def _on_host(function: Any, name: str) -> list[int]:
+    arrays = enumerate(function[name] if name in function else ())  # noqa: SIM401
+    return [index for index, each in arrays if _text(each, "mhlo.memory_kind").endswith("host")]
 
 
 def _text(attributes: Any, name: str) -> str:
