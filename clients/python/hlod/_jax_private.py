@@ -44,7 +44,7 @@ def register_as_cuda(name: str, library: Path, options: Mapping[str, str | int])
         from jax._src import hardware_utils, xla_bridge
 
         xla_bridge.register_plugin(name, library_path=str(library), options=options)
-        factories = xla_bridge._backend_factories
+        factories, aliases = xla_bridge._backend_factories, xla_bridge._alias_to_platforms
         ours = factories["cuda"] = dataclasses.replace(factories[name], experimental=False)
         # The plug-in says for itself if there is no GPU, and the emulator needs none.
         hardware_utils.has_visible_nvidia_gpu = lambda: True
@@ -52,9 +52,7 @@ def register_as_cuda(name: str, library: Path, options: Mapping[str, str | int])
         # Plug-ins are found in any order, and this is called after the last.
         def take_over(c_api: object) -> None:
             factories["cuda"] = ours
-            asked = jax.config.jax_platforms.split(",")
-            platforms = ["cuda" if each in (name, "gpu") else each for each in (*asked, "cpu")]
-            jax.config.update("jax_platforms", ",".join(dict.fromkeys(platforms)))
+            aliases[name] = ["cuda"] if "cpu" in jax.config.jax_platforms else ["cuda", "cpu"]
 
         xla_bridge.register_plugin_callbacks(take_over)
 
