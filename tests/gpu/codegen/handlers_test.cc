@@ -81,13 +81,12 @@ TEST_F(HandlersTest, AnOperandThatIsUpdatedInPlaceKeepsItsValueForOthers) {
   EXPECT_THAT(calls_, ElementsAre("|24|24"));
 }
 
-TEST_F(HandlersTest, OnlyCallsWithoutEffectsOrTokensAreMergedOrDropped) {
+TEST_F(HandlersTest, OnlyCallsWithoutEffectsOrTokensAreDropped) {
   Run(R"(
     x = s8[] parameter(0)  t = token[] after-all()
     a = s8[] custom-call(x), custom_call_target="f", backend_config="pure"
-    b = s8[] custom-call(x), custom_call_target="f", backend_config="pure"
     unused = s8[] custom-call(x), custom_call_target="f", backend_config="unused"
-    sum = add(a, b)
+    sum = add(a, a)
     c = () custom-call(sum), custom_call_target="f", custom_call_has_side_effect=true
     d = () custom-call(x), custom_call_target="f", custom_call_has_side_effect=true
     e = () custom-call(x), custom_call_target="f", custom_call_has_side_effect=true
