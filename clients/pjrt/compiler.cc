@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include "clients/pjrt/ffi_registry.h"
 #include "daemon/protocol/config_params.h"
 #include "daemon/system/places.h"
 #include "daemon/system/setup.h"
@@ -88,14 +89,14 @@ StatusOr<Compiler::Options> Compiler::Options::FromEnvironment() {
 
 std::string Compiler::Identity() const {
   return fmt::format("build {}, {}", TextOf(endpoint_.ClientSetup(), kBuildPart),
-                     Dump(Params().json));
+                     Dump(Params(/*program=*/"").json));
 }
 
 StatusOr<Compilation> Compiler::Compile(const Bytes& program) {
   const Stopwatch stopwatch;
   // A connection that stayed open would keep the daemon from making way for a newer one.
   Session session(endpoint_, IfAbsent::kStartOrDoAlone);
-  Packet params = Params();
+  Packet params = Params(program.view());
   params.json["emit"] = "artifact";
   params.json["nickname"] = Hasher().Add(kOutlineFormat).Add(program.view()).Finish().Hex();
   StatusOr<Packet> result = session.Call("compile", params);
@@ -114,8 +115,10 @@ StatusOr<Compilation> Compiler::Compile(const Bytes& program) {
                      .outline = std::string(TextOf(result->json, "memo"))};
 }
 
-Packet Compiler::Params() const {
-  Packet params{.json = ConfigToParams(options_.config)};
+Packet Compiler::Params(std::string_view program) const {
+  ModuleConfig config = options_.config;
+  config.handlers = ServedTargetsIn(program);
+  Packet params{.json = ConfigToParams(config)};
   params.json["target"] = options_.target.name();
   return params;
 }
@@ -150,7 +153,7 @@ StatusOr<Packet> Compiler::CompileText(Session& session, const Bytes& program, P
   ASSIGN_OR_RETURN(const Text text, ToText(program, /*with_locations=*/false));
   if (options_.logs) {
     const StatusOr<Packet> explained =
-        session.CallWithModule("explain", Params(), text.name, text.module);
+        session.CallWithModule("explain", Params(program.view()), text.name, text.module);
     why_miss = explained.ok() ? WhyMiss(explained->json) : Message(explained.status());
   }
   params.json["memo"] = text.outline;

@@ -57,7 +57,7 @@ class Compiler {
     std::string name = "module";
   };
 
-  Packet Params() const;
+  Packet Params(std::string_view program) const;
   bool Converts(const Bytes& program) const;
   StatusOr<Text> ToText(const Bytes& program, bool with_locations) const;
   StatusOr<Packet> CompileText(Session& session, const Bytes& program, Packet params,

@@ -6,6 +6,7 @@
 
 #include "clients/pjrt/buffer.h"
 #include "clients/pjrt/client.h"
+#include "clients/pjrt/custom_calls.h"
 #include "clients/pjrt/entry.h"
 #include "clients/pjrt/event.h"
 #include "clients/pjrt/executable.h"
@@ -58,6 +59,7 @@ PJRT_Api MakeApi() {
   DefineSharing(api);
   DefineExecutables(api);
   DefineLoadedExecutables(api);
+  DefineCustomCalls(api);
   DefineLayouts(api);
   return api;
 }

@@ -28,6 +28,7 @@ class Run {
       : executable_(executable),
         compiled_(*executable.compiled),
         backend_(executable.client.backend),
+        calls_(backend_, executable.call_sites, options.context),
         arguments_(arguments),
         kept_(options.non_donatable_input_indices, options.num_non_donatable_input_indices),
         inputs_(arguments.size()),
@@ -40,6 +41,7 @@ class Run {
     }
     for (size_t i = 0; i < arguments_.size(); ++i) RETURN_IF_ERROR(TakeArgument(i));
     RETURN_IF_ERROR(CheckDonations());
+    RETURN_IF_ERROR(calls_.Instantiate());
     return backend_.queue.Submit([this](Device& device) { return InTurn(device); });
   }
 
@@ -107,7 +109,8 @@ class Run {
       }
     }
 
-    RETURN_IF_ERROR(program->Run(slots));
+    calls_.Begin(device, plan);
+    RETURN_IF_ERROR(program->Run(slots, {.handlers = &calls_}));
     for (size_t i = 0; i < outputs_.size(); ++i) RETURN_IF_ERROR(DeliverResult(device, i, slots));
     return OkStatus();
   }
@@ -171,6 +174,7 @@ class Run {
   PJRT_LoadedExecutable& executable_;
   const Compiled& compiled_;
   Backend& backend_;
+  CustomCalls calls_;
   const std::span<PJRT_Buffer* const> arguments_;
   const std::span<const int64_t> kept_;  // Arguments that the caller does not donate this time.
   std::vector<size_t> donors_;

@@ -21,7 +21,7 @@ _KINDS = {"s": "int", "u": "uint", "f": "float", "bf": "bfloat", "c": "complex"}
 
 
 @functools.cache
-def _element_type(name: str) -> tuple[np.dtype[Any], int]:
+def element_type(name: str) -> tuple[np.dtype[Any], int]:
     """NumPy's type for one of HLO's, such as f8e4m3fn, and its bits."""
     if name in ("pred", "token"):
         return np.dtype(np.bool_), 8
@@ -33,7 +33,7 @@ def _element_type(name: str) -> tuple[np.dtype[Any], int]:
 def _read(array: Array, address: int, fetch: Callable[[int, int, int], Any]) -> Any:
     if array.type == "token":
         return None
-    dtype, bits = _element_type(array.type)
+    dtype, bits = element_type(array.type)
     data: npt.NDArray[np.uint8] = np.empty(array.bytes, np.uint8)
     fetch(data.ctypes.data, address, array.bytes)
     if bits < 8:
@@ -62,7 +62,7 @@ def invoke(
         if array.bytes == 0:
             continue
         data = np.asarray(value, order="C")
-        if (data.shape, data.dtype) != (array.dims, _element_type(array.type)[0]):
+        if (data.shape, data.dtype) != (array.dims, element_type(array.type)[0]):
             raise TypeError(
                 f"a callback gave {data.dtype}{list(data.shape)} for {array.type}{list(array.dims)}"
             )

@@ -10,7 +10,7 @@ _BYTECODE_MAGIC = b"ML\xefR"
 
 
 def needs_converting(path: Path) -> bool:
-    """An export is a FlatBuffer, which starts with the small offset of its root, around bytecode."""
+    """An export is a FlatBuffer around bytecode, and starts with the small offset of its root."""
     try:
         if not path.is_file():
             return False

@@ -59,6 +59,30 @@ def register_as_cuda(name: str, library: Path, options: Mapping[str, str | int])
         xla_bridge.register_plugin_callbacks(take_over)
 
 
+def receive_ffi_registrations(
+    add_handler: Callable[..., None], add_type: Callable[..., None]
+) -> None:
+    """Hands over what jax.ffi has been given for CUDA and will be.
+
+    jaxlib serves only the first that asks. If that was XLA's plug-in, it keeps what it has had.
+    """
+    with _relying_on_jax():
+        from jaxlib import xla_client
+
+        xla_client._custom_callback_handler.pop("CUDA", None)
+        xla_client._custom_type_id_handler.pop("CUDA", None)
+        xla_client.register_custom_call_handler("CUDA", add_handler)
+        xla_client.register_custom_type_handler("CUDA", add_type)
+
+
+def assume_cudnn() -> None:
+    """JAX asks for cuDNN's version before it lowers to its attention, which hlod runs without."""
+    with _relying_on_jax():
+        from jax._src.cudnn import fused_attention_stablehlo
+
+        fused_attention_stablehlo.check_cudnn_version = lambda: 91100
+
+
 def new_mlir_context() -> Any:
     """With the dialects that JAX lowers to."""
     return _private("jax._src.interpreters.mlir", "make_ir_context")()

@@ -31,6 +31,8 @@ R = TypeVar("R")
 
 _log = logging.getLogger("hlod")
 
+_OPTIONS_OF_THE_COMPILER = {"target", "precision", "libraries", "client"}
+
 with jax.core.eval_context():
     _UNTRANSFORMED = get_opaque_trace_state()
 
@@ -82,6 +84,14 @@ class Jitted(Generic[P, R]):
         # Under `jax.disable_jit` and `jax.debug_nans`, JAX calls with values instead of tracing.
         if get_opaque_trace_state() == _UNTRANSFORMED:
             return self._fun(*args, **kwargs)
+        if _is_plugin(_default_gpu()):
+            if self._options.keys() & _OPTIONS_OF_THE_COMPILER:
+                warnings.warn(
+                    f"{self._name}: under JAX_PLATFORMS=hlod the plug-in compiles it, with the "
+                    "settings of the environment instead of hlod.jit's options",
+                    stacklevel=1,
+                )
+            return self._plain(*args, **kwargs)
         try:
             return self._stage_artifact(args, kwargs)
         except (UnimplementedError, LimitExceededError) as error:
@@ -129,6 +139,10 @@ class Jitted(Generic[P, R]):
             compilation = compile_for()
         _log.info("%s: %s", self._name, compilation)
         return compilation
+
+
+def _is_plugin(gpu: Any) -> bool:
+    return gpu is not None and "hlod" in gpu.client.platform_version
 
 
 def _target_of(gpu: Any) -> str | None:

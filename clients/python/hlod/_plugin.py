@@ -24,7 +24,7 @@ def register() -> None:
 
 
 def _register() -> None:
-    from hlod import _bytecode, _jax_private
+    from hlod import _bytecode, _custom_calls, _jax_private
 
     options: dict[str, str | int] = {
         "daemon": str(_installation.program("hlod")),
@@ -33,3 +33,5 @@ def _register() -> None:
     if "CUDA_PATH" not in os.environ and (wheels := _installation.toolkit_wheels()):
         options["cuda_path"] = str(wheels)
     _jax_private.register_as_cuda(NAME, _installation.plugin_library(), options)
+    _custom_calls.connect(_installation.plugin_library())
+    _jax_private.assume_cudnn()
