@@ -48,6 +48,10 @@ inline bool IsCapturing(CUstream stream) {
   return stream != nullptr && Gpu().Get<CUstream_st>(stream).capturing != nullptr;
 }
 
+// In streams.cc.
+void AwaitStream(CUstream stream);
+void AwaitAllStreams();
+
 // In graphs.cc.
 void AppendToCapture(CUgraph graph, MockGpu::Task task);
 void SetCondition(CUgraphConditionalHandle handle, bool value);

@@ -9,7 +9,7 @@ namespace hlod {
 
 MockGpu::~MockGpu() {
   RULE(objects.empty());
-  RULE(allocations.empty());
+  RULE(allocations.empty() && pinned.empty());
   RULE(context_references == 0);
   RULE(context_depth == 0);
   current = nullptr;
@@ -22,13 +22,22 @@ DeviceSpan MockGpu::SpanAt(uint64_t address) const {
   return {address, whole.address + whole.bytes - address};
 }
 
+void MockGpu::Run(const Task& task) {
+  if (const Status status = task(); !status.ok()) RuleBroken(__FILE__, __LINE__, Message(status));
+}
+
+void MockGpu::InOrder(void* stream, Task task) {
+  if (!lags) return Run(task);
+  backlogs[stream].tasks.push_back(std::move(task));
+}
+
 void MockGpu::Enqueue(void* stream, Task task) {
   if (mock::IsCapturing(static_cast<CUstream>(stream))) {
     mock::AppendToCapture(Get<CUstream_st>(stream).capturing, std::move(task));
     return;
   }
   ++counts[stream == nullptr ? "work on the default stream" : "direct work"];
-  if (const Status status = task(); !status.ok()) RuleBroken(__FILE__, __LINE__, Message(status));
+  InOrder(stream, std::move(task));
 }
 
 void MockGpu::Enqueue(void* stream, const launch::LibraryCall& call,

@@ -2,9 +2,12 @@
 // are defined against NVIDIA's headers, and object when a documented rule is broken.
 #pragma once
 
+#include <condition_variable>
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -30,6 +33,14 @@ struct MockGpu {
   // A fault for a check to find.
   enum class Plant : uint8_t { kNothing, kWrongKernel, kHang };
 
+  // What a stream has yet to run.
+  struct Backlog {
+    std::deque<Task> tasks;
+    int64_t done = 0;
+
+    int64_t end() const { return done + std::ssize(tasks); }
+  };
+
   MockGpu() { current = this; }
   // Everything that was created must have been destroyed.
   ~MockGpu();
@@ -52,7 +63,10 @@ struct MockGpu {
   DeviceSpan SpanAt(const void* pointer) const {
     return SpanAt(reinterpret_cast<uint64_t>(pointer));
   }
-  // Runs the task, or captures it if the stream is capturing.
+  void Run(const Task& task);
+  // Runs the task after those that the stream has.
+  void InOrder(void* stream, Task task);
+  // The same for work that is counted, and captured if the stream is capturing.
   void Enqueue(void* stream, Task task);
   // Has the emulator run a library's call. `inputs` and `outputs` point at the first elements.
   void Enqueue(void* stream, const launch::LibraryCall& call,
@@ -70,6 +84,8 @@ struct MockGpu {
   int broken_matmul_algorithms = 0;             // How many of the fastest fail when they are run.
   uint64_t convolution_workspace_bytes = 0;     // What the engine on tensor cores needs.
   const mock::RealCudnn* real_cudnn = nullptr;  // If set, it has the say until a plan is run.
+  // Whether work runs only when something waits for it, so that a missing wait shows.
+  bool lags = false;
   Plant plant = Plant::kNothing;
   std::string planted_kernels;  // A part of their names.
   // The PTX that a real cubin was made from, or nothing: no emulator runs machine code.
@@ -82,6 +98,13 @@ struct MockGpu {
   std::unique_ptr<Device> emulator = CreateEmulator({.seed = 1});
   std::map<const void*, std::shared_ptr<void>> objects;
   std::map<uint64_t, DeviceSpan> allocations;
+  std::map<uint64_t, void*> pools;  // Of the allocations that came from one.
+  uint64_t reserved_bytes = 0;
+  std::map<const char*, size_t> pinned;
+  std::map<void*, Backlog> backlogs;
+  std::recursive_mutex mutex;
+  bool is_paused = false;
+  std::condition_variable_any resumed;
   int context_references = 0;
   int context_depth = 0;
 };

@@ -49,6 +49,7 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
   MockGpu::Task run;
+  std::optional<CUstream> stream;  // Of its latest launch, which no later change may reach.
   // By the node of the graph that was instantiated, which may be gone.
   std::map<CUgraphNode, std::pair<std::weak_ptr<CUgraphNode_st>, std::shared_ptr<Action>>> actions;
   std::vector<std::shared_ptr<Condition>> conditions;
@@ -153,7 +154,11 @@ CUresult Change(CUgraphExec executable, CUgraphNode node, Action action) {
   const auto& [original, current] = Gpu().Get<CUgraphExec_st>(executable).actions.at(node);
   RULE(!original.expired());
   RULE(action.type == current->type && action.size == current->size);
-  *current = std::move(action);
+  const auto change = [current, action = std::move(action)] {
+    *current = action;
+    return OkStatus();
+  };
+  executable->stream ? Gpu().InOrder(*executable->stream, change) : Gpu().Run(change);
   return Count("updated nodes");
 }
 
@@ -266,9 +271,12 @@ CUresult cuGraphExecChildGraphNodeSetParams(CUgraphExec executable, CUgraphNode 
 }
 CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream) {
   RULE(!IsCapturing(stream));
-  const auto& executable = Gpu().Get<CUgraphExec_st>(handle);
-  for (const auto& condition : executable.conditions) condition->value.reset();
-  return Enqueue(stream, executable.run);
+  auto& executable = Gpu().Get<CUgraphExec_st>(handle);
+  executable.stream = stream;
+  return Enqueue(stream, [conditions = executable.conditions, run = executable.run] {
+    for (const auto& condition : conditions) condition->value.reset();
+    return run();
+  });
 }
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -3,7 +3,9 @@
 //   HLOD_MOCK_PLANT=wrong-kernel   generated kernels give wrong results
 //   HLOD_MOCK_PLANT=hang           they never end
 //   HLOD_MOCK_PLANT=full-gpu       other processes hold all of the memory
+//   HLOD_MOCK_PLANT=fault          waiting for an event reports a kernel's fault
 //   HLOD_MOCK_KERNELS=TEXT         the first two hit only kernels with this in their names
+//   HLOD_MOCK_LAGS=1               work runs only when something waits for it
 
 #include <algorithm>
 #include <cstdio>
@@ -54,6 +56,7 @@ MockGpu* Start() {
   auto* gpu = new MockGpu();
   gpu->ptx_of_cubin = PtxOfCubin;
   gpu->planted_kernels = Variable("HLOD_MOCK_KERNELS");
+  gpu->lags = Variable("HLOD_MOCK_LAGS") == "1";
   const std::string plant = Variable("HLOD_MOCK_PLANT");
   if (plant == "wrong-kernel") {
     gpu->plant = MockGpu::Plant::kWrongKernel;
@@ -61,8 +64,10 @@ MockGpu* Start() {
     gpu->plant = MockGpu::Plant::kHang;
   } else if (plant == "full-gpu") {
     gpu->failures["cuDevicePrimaryCtxRetain"] = CUDA_ERROR_OUT_OF_MEMORY;
+  } else if (plant == "fault") {
+    gpu->failures["cuEventSynchronize"] = CUDA_ERROR_ILLEGAL_ADDRESS;
   } else if (!plant.empty()) {
-    RuleBroken(__FILE__, __LINE__, "HLOD_MOCK_PLANT is wrong-kernel, hang or full-gpu");
+    RuleBroken(__FILE__, __LINE__, "HLOD_MOCK_PLANT is wrong-kernel, hang, full-gpu or fault");
   }
   return gpu;
 }
