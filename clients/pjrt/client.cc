@@ -80,6 +80,7 @@ Status Create(PJRT_Client_Create_Args& args) {
   }
   ASSIGN_OR_RETURN(Backend* const backend, SharedBackend());
   ASSIGN_OR_RETURN(options.target, TargetOf(backend->queue.device()));
+  options.cubins = backend->queue.device().sm() != 0;  // The emulator runs PTX.
   args.client = new PJRT_Client(*backend, options);
   return OkStatus();
 }

@@ -120,6 +120,7 @@ Packet Compiler::Params(std::string_view program) const {
   config.handlers = ServedTargetsIn(program);
   Packet params{.json = ConfigToParams(config)};
   params.json["target"] = options_.target.name();
+  if (!options_.cubins) params.json["no_cubins"] = true;
   return params;
 }
 

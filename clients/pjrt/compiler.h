@@ -36,6 +36,7 @@ class Compiler {
     Endpoint::Options endpoint;
     Converter* converter = nullptr;
     Target target;
+    bool cubins = true;
     ModuleConfig config;
     bool logs = false;
     std::string dump_folder;

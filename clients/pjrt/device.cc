@@ -9,7 +9,8 @@
 namespace hlod::pjrt {
 namespace {
 
-constexpr std::string_view kDeviceName = "HlodDevice(id=0)";
+// As XLA's, since programs look for these words to learn whether they have a GPU.
+constexpr std::string_view kDeviceName = "CudaDevice(id=0)";
 constexpr std::string_view kShortDeviceName = "cuda:0";
 
 void* GetUserData(PJRT_Memory* handle, const void* key) {

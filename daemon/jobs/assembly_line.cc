@@ -76,8 +76,10 @@ Task<Status> AssemblyLine::AssembleBatch(size_t batch, const Urgency& urgency) {
   std::vector<Bytes> modules;
   modules.reserve(members.size());
   for (const size_t item : members) modules.push_back(items_[item].kernel.ptx);
-  CO_ASSIGN_OR_RETURN(const Packet assembled,
-                      co_await RunOnWorker("assemble", std::move(modules), batch, urgency));
+  Packet assembled{.attachments = std::vector<Bytes>(members.size())};
+  if (recipe_.cubins) {
+    CO_ASSIGN_OR_RETURN(assembled, co_await RunOnWorker("assemble", std::move(modules), batch, urgency));
+  }
 
   std::vector<Record> records;
   for (size_t i = 0; i < members.size(); ++i) {

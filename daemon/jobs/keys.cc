@@ -33,7 +33,7 @@ Key CodeKey(std::string_view subject, std::string_view digest, const Recipe& rec
   const Json& toolchain = *recipe.toolchain;
   const std::string target = recipe.target.name();
   key.Add("llvm", TextOf(toolchain, "llvm"))
-      .Add("assembler", TextOf(Member(toolchain, "assemblers"), target))
+      .Add("assembler", recipe.cubins ? TextOf(Member(toolchain, "assemblers"), target) : "none")
       .Add("libdevice", TextOf(toolchain, "libdevice"))
       .Add("target", target);
   return key;

@@ -18,6 +18,7 @@ struct Recipe {
   ModuleConfig config;
   Target target;
   Finding toolchain;
+  bool cubins = true;
 };
 
 Key ArtifactKey(std::string_view fingerprint, const Recipe& recipe);

@@ -69,6 +69,7 @@ CompileRequest TakeCompile(Params& params, Request& request,
       .nickname = std::move(nickname),
       .config = TakeConfig(params),
       .target = TakeTarget(params),
+      .cubins = !params.Flag("no_cubins"),
       .emit = static_cast<CompileOutput>(params.Choice("emit", kCompileOutputs).value_or(0)),
       .timings = params.Flag("timings"),
   };

@@ -50,6 +50,7 @@ struct CompileRequest {
   std::optional<Nickname> nickname;
   ModuleConfig config;
   std::optional<Target> target;
+  bool cubins = true;
   CompileOutput emit = CompileOutput::kNone;
   bool timings = false;
 };

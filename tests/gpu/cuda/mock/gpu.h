@@ -103,7 +103,7 @@ struct MockGpu {
   std::map<const char*, size_t> pinned;
   std::map<void*, Backlog> backlogs;
   std::recursive_mutex mutex;
-  bool is_paused = false;
+  void* paused_stream = nullptr;
   std::condition_variable_any resumed;
   int context_references = 0;
   int context_depth = 0;

@@ -48,7 +48,7 @@ struct WholeLock {
 void AwaitPosition(CUstream stream, int64_t position) {
   MockGpu& gpu = Gpu();
   WholeLock lock{gpu};
-  gpu.resumed.wait(lock, [&] { return !gpu.is_paused || gpu.backlogs[stream].done >= position; });
+  gpu.resumed.wait(lock, [&] { return stream == nullptr || stream != gpu.paused_stream || gpu.backlogs[stream].done >= position; });
   RunUpTo(stream, position);
 }
 
@@ -111,11 +111,11 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
 
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-// No part of NVIDIA's driver: while it is paused, the GPU does nothing and whoever waits for it
-// sleeps. So a test sees which calls return with their work still to do.
-extern "C" void cuMockPause(int is_paused) {
+// No part of NVIDIA's driver: whoever waits for this stream sleeps, until null is given. So a test
+// sees which calls return with their work still to do.
+extern "C" void cuMockPause(CUstream stream) {
   MockGpu& gpu = *MockGpu::current;
   const std::scoped_lock lock(gpu.mutex);
-  gpu.is_paused = is_paused != 0;
+  gpu.paused_stream = stream;
   gpu.resumed.notify_all();
 }
