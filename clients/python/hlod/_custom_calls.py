@@ -65,6 +65,9 @@ def connect(plugin: Path) -> None:
     library.hlod_pjrt_set_python_caller(_caller)
 
     def add_handler(name: str, handler: Any, _platform: str, api_version: int = 0, *_: Any) -> None:
+        # Pallas's handler calls into XLA. Without one, the compiler says what to do.
+        if name.startswith("mosaic_gpu"):
+            return
         stages = handler if isinstance(handler, dict) else {"execute": handler}
         pointers = (_pointer(stages.get(stage) if api_version == 1 else None) for stage in _STAGES)
         library.hlod_pjrt_register_handler(name.encode(), *pointers)
