@@ -11,6 +11,7 @@ namespace {
 
 StatusOr<Literal> FirstOperand(Operation& op) { return std::move(op.operands[0]); }
 StatusOr<Literal> MakeToken(Operation&) { return Literal::Token(); }
+StatusOr<Literal> MakeZeros(Operation& op) { return Literal::Zeros(op.instruction.shape); }
 StatusOr<Literal> MakeTuple(Operation& op) { return Literal::Tuple(std::move(op.operands)); }
 
 template <int kIndex>
@@ -157,6 +158,8 @@ Evaluation EvaluationOf(Opcode opcode) {
       return GetTupleElement;
     case Opcode::kIota:
       return EvalIota;
+    case Opcode::kUninitialized:
+      return MakeZeros;
     case Opcode::kTuple:
       return MakeTuple;
     case Opcode::kBitcast:

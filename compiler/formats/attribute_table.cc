@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
-#include <limits>
-#include <type_traits>
 
 namespace hlod {
 namespace {
 
 constexpr std::string_view kDirections[] = {"EQ", "NE", "GE", "GT", "LE", "LT"};
+constexpr std::string_view kProductKernels[] = {"", "plain", "tensor", "skinny"};
 constexpr std::string_view kPrecisions[] = {"default", "high", "highest"};
 constexpr std::string_view kFftTypes[] = {"FFT", "IFFT", "RFFT", "IRFFT"};
 constexpr std::string_view kTransposes[] = {"", "NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"};
@@ -243,13 +242,11 @@ class Table {
                      List("dilation", Attr::kWindowDilation)});
     Add({kPrefix}, {List("dimensions", Attr::kDimensions), Boolean("is_reverse", Attr::kIsReverse),
                     Callee("to_apply")});
-    Add({kLibraryCall}, {{"output_to_operand_aliasing", Form::kAliases, Attr::kAliases},
-                         {"backend_config", Form::kBackendConfig, Attr::kBackendConfig}});
-    Add({kAttention}, {List("dimensions", Attr::kDimensions), {"calls", Form::kCallees}});
+    Add({kLibraryCall}, {{"output_to_operand_aliasing", Form::kAliases, Attr::kAliases}});
+    Add({kAttention}, {{"calls", Form::kCallees}});
   }
 
-  static constexpr size_t kOpcodeLimit = std::numeric_limits<std::underlying_type_t<Opcode>>::max();
-  std::array<std::vector<AttributeSyntax>, kOpcodeLimit + 1> rows_;
+  std::array<std::vector<AttributeSyntax>, kOpcodeCount> rows_;
 };
 
 }  // namespace
@@ -257,6 +254,26 @@ class Table {
 const std::vector<AttributeSyntax>& AttributesOf(Opcode opcode) {
   static const Table* const table = new Table;
   return table->Of(opcode);
+}
+
+std::span<const AttributeSyntax> Decisions() {
+  static const AttributeSyntax kDecisions[] = {
+      {"call", Form::kString, Attr::kLibraryCall},
+      Enum("kernel", Attr::kProductKernel, kProductKernels),
+      List("part_ends", Attr::kPartEnds),
+      Integer("kept", Attr::kKept),
+      Boolean("kept_from_end", Attr::kKeptFromEnd),
+      Integer("products", Attr::kProductCount),
+      Integer("sums", Attr::kSumCount),
+      Boolean("has_maxima", Attr::kHasMaxima),
+      Integer("splits", Attr::kSplits),
+      Boolean("divides_sum", Attr::kDividesSum),
+      Boolean("rounds_correctly", Attr::kRoundsCorrectly),
+      List("limit_exponents", Attr::kLimitExponents),
+      List("limits_by_column", Attr::kLimitsByColumn),
+      List("result_strides", Attr::kResultStrides),
+  };
+  return kDecisions;
 }
 
 std::optional<int64_t> FindEnumerator(const AttributeSyntax& syntax, std::string_view name) {

@@ -62,6 +62,9 @@ struct AttributeSyntax {
 // In the order in which they are printed. Those that any instruction may carry are not listed.
 const std::vector<AttributeSyntax>& AttributesOf(Opcode opcode);
 
+// What passes note on an instruction. Only the printer uses these, so that no input can set them.
+std::span<const AttributeSyntax> Decisions();
+
 // The value of an enumerator, whatever its case.
 std::optional<int64_t> FindEnumerator(const AttributeSyntax& syntax, std::string_view name);
 

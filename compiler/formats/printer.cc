@@ -167,6 +167,10 @@ class Printer {
           is_call ? PrintCallees(syntax, instruction) : PrintAttributeValue(syntax, instruction);
       if (value) AppendAttribute(syntax.key, *value);
     }
+    for (const AttributeSyntax& syntax : Decisions()) {
+      if (const std::optional<std::string> value = PrintAttributeValue(syntax, instruction))
+        AppendAttribute(syntax.key, *value);
+    }
     if (!instruction.control_predecessors.empty()) {
       AppendAttribute("control-predecessors",
                       '{' + NamesOf(instruction.control_predecessors) + '}');

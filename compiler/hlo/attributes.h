@@ -93,8 +93,26 @@ enum class Attr : uint8_t {
 
   // Lists of shapes.
   kOperandLayouts,  // operand_layout_constraints; outfeed_shape.
+
+  // The rest are decisions of hlod's passes. Dumps show them, and no reader accepts them.
+  kLibraryCall,    // Bytes: see LibraryCallOf.
+  kProductKernel,  // Of a dot that no library runs: a ProductKernel.
+  kPartEnds,       // Of a merged dot, a list: where each weight's part of the result ends.
+  kKept,           // Of a sort: how many elements of each row are read. The rest stay unwritten.
+  kKeptFromEnd,
+  // Of attention: see AttentionOperands.
+  kProductCount,
+  kSumCount,
+  kHasMaxima,
+  kSplits,
+  kDividesSum,
+  kRoundsCorrectly,
+  kLimitExponents,  // These three are lists.
+  kLimitsByColumn,
+  kResultStrides,
 };
 
+enum class ProductKernel : uint8_t { kUnchosen, kPlain, kTensor, kSkinny };
 enum class Direction : uint8_t { kEq, kNe, kGe, kGt, kLe, kLt };
 // These are numbered as in XLA's protocol buffers.
 enum class FftType : uint8_t { kFft, kIfft, kRfft, kIrfft };

@@ -34,6 +34,7 @@ constexpr Rule kRules[] = {
     {kParameter, InferDeclared, kAnything},
     {kLibraryCall, InferDeclared, kAnything},
     {kAttention, InferDeclared, kAnything},
+    {kUninitialized, InferDeclared},
     {kCopy, InferIdentity, kAnything},
     {kDomain, InferIdentity, kAnything},
     {kOptBarrier, InferIdentity, kAnything},
@@ -117,7 +118,7 @@ constexpr Rule kRules[] = {
 };
 
 constexpr auto kRulesByOpcode = [] {
-  std::array<Rule, static_cast<size_t>(kAttention) + 1> table;
+  std::array<Rule, kOpcodeCount> table;
   for (const Rule& rule : kRules) table[static_cast<size_t>(rule.opcode)] = rule;
   return table;
 }();

@@ -151,13 +151,14 @@ constexpr OpInfo kOps[] = {
     {Opcode::kPrefix, "prefix", kVariadic, kInternal},
     {Opcode::kLibraryCall, "library-call", kVariadic, kInternal},
     {Opcode::kAttention, "attention", kVariadic, kInternal},
+    {Opcode::kUninitialized, "uninitialized", 0, kInternal},
 };
 
 constexpr bool ListsEveryOpcodeInOrder() {
   for (size_t i = 0; i < std::size(kOps); ++i) {
     if (kOps[i].opcode != static_cast<Opcode>(i)) return false;
   }
-  return std::size(kOps) == static_cast<size_t>(Opcode::kAttention) + 1;
+  return std::size(kOps) == kOpcodeCount;
 }
 static_assert(ListsEveryOpcodeInOrder());
 

@@ -168,13 +168,17 @@ enum class Opcode : uint8_t {
   // called[0], which takes the earlier values first. From the far end if kIsReverse. One operand
   // gives an array, several a tuple.
   kPrefix,
-  // library-call(x...): a step of one of NVIDIA's libraries. kBackendConfig is a serialized
-  // launch::LibraryCall. The result is a flat tuple of arrays, the workspace included; kAliases
-  // names those that start as a copy of an operand.
+  // library-call(x...): a step of one of NVIDIA's libraries, which Attr::kLibraryCall describes.
+  // A matrix product gives an array, and its workspace is left to the planner. Any other call gives
+  // a flat tuple of all its outputs; kAliases names those that start as a copy of an operand.
   kLibraryCall,
   // attention(q, k, v, extra...): a product, a softmax and a product in one step.
   kAttention,
+  // uninitialized(): an array of which no element is read before it is replaced. The evaluator
+  // gives zeros.
+  kUninitialized,
 };
+inline constexpr size_t kOpcodeCount = static_cast<size_t>(Opcode::kUninitialized) + 1;
 
 enum OpTrait : uint32_t {
   kElementwise = 1 << 0,  // Includes clamp and select, some of whose operands may be scalars.

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "compiler/hlo/type.h"
+#include <bit>
 
 namespace hlod {
 
@@ -72,5 +73,8 @@ Dims Concat(std::span<const int64_t> a, std::span<const int64_t> b,
 
 inline int64_t CeilDiv(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t RoundUp(int64_t a, int64_t multiple) { return CeilDiv(a, multiple) * multiple; }
+// Both are at least 1.
+inline int64_t PowerOfTwoAtLeast(int64_t n) { return std::bit_ceil<uint64_t>(n); }
+inline int64_t PowerOfTwoAtMost(int64_t n) { return n < 1 ? 1 : std::bit_floor<uint64_t>(n); }
 
 }  // namespace hlod

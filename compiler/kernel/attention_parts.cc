@@ -6,65 +6,14 @@
 
 namespace hlod {
 
-// Products come first, then the softmax, the sums and the inspections. Each count of features is a
-// constant in `inits`.
-void AttentionParts::StoreIn(Kernel& kernel) const {
-  const auto count = [&](int64_t features) { return kernel.graph.Constant(Type::kS64, features); };
-  for (const auto& [by_row, by_column, result] : products) {
-    kernel.reductions.push_back({.terms = {by_row.element, by_column.element},
-                                 .inits = {count(by_row.features)},
-                                 .results = {result}});
-  }
-  Reduction softmax{.terms = {score, factor, keep, threshold, may_keep, must_keep},
-                    .results = {exponential, total}};
-  if (is_forward()) {
-    softmax.results.insert(softmax.results.end(), {maximum, reciprocal});
-  } else {
-    softmax.terms.push_back(maximum);
-    if (term != kNoNode) softmax.terms.push_back(term);
-  }
-  kernel.reductions.push_back(std::move(softmax));
-  for (const auto& [weight, by_column, result] : sums) {
-    kernel.reductions.push_back({.terms = {weight, by_column.element},
-                                 .inits = {count(by_column.features)},
-                                 .results = {result}});
-  }
-  for (const auto& [holds, features, is_transposed] : inspections) {
-    kernel.reductions.push_back(
-        {.terms = {holds}, .inits = {count(features), is_transposed ? kTrue : kFalse}});
-  }
-}
 
-AttentionParts AttentionParts::Of(const Kernel& kernel) {
-  AttentionParts parts;
-  for (const Reduction& reduction : kernel.reductions) {
-    const std::vector<NodeId>& terms = reduction.terms;
-    const std::vector<NodeId>& results = reduction.results;
-    if (reduction.inits.empty()) {
-      const bool is_forward = results.size() > 2;
-      parts.score = terms[0];
-      parts.factor = terms[1];
-      parts.keep = terms[2];
-      parts.threshold = terms[3];
-      parts.may_keep = terms[4];
-      parts.must_keep = terms[5];
-      parts.exponential = results[0];
-      parts.total = results[1];
-      parts.maximum = is_forward ? results[2] : terms[6];
-      if (is_forward) parts.reciprocal = results[3];
-      if (terms.size() > 7) parts.term = terms[7];
-      continue;
-    }
-    const int64_t features = kernel.graph[reduction.inits[0]].immediate;
-    if (results.empty()) {
-      parts.inspections.push_back({terms[0], features, reduction.inits[1] == kTrue});
-    } else if (parts.score == kNoNode) {
-      parts.products.push_back({{terms[0], features}, {terms[1], features}, results[0]});
-    } else {
-      parts.sums.push_back({terms[0], {terms[1], features}, results[0]});
-    }
-  }
-  return parts;
+std::vector<NodeId> AttentionParts::Roots() const {
+  std::vector<NodeId> roots = Formula();
+  roots.insert(roots.end(), {factor, keep, threshold, may_keep, must_keep});
+  for (const Product& product : products) roots.push_back(product.by_row.element);
+  for (const AttentionMatrix& matrix : Streamed()) roots.push_back(matrix.element);
+  for (const Inspection& inspection : inspections) roots.push_back(inspection.holds);
+  return roots;
 }
 
 std::vector<NodeId> AttentionParts::Formula() const {

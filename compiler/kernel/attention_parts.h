@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/kernel/kernel.h"
+#include "compiler/kernel/graph.h"
+#include "compiler/kernel/attention_schedule.h"
 
 namespace hlod {
 
@@ -66,9 +67,8 @@ struct AttentionParts {
   // What a visit to a tile evaluates for each element.
   std::vector<NodeId> Formula() const;
 
-  // A kernel holds the parts in its `reductions`.
-  static AttentionParts Of(const Kernel& kernel);
-  void StoreIn(Kernel& kernel) const;
+  // And all else that the schedule evaluates, stores aside.
+  std::vector<NodeId> Roots() const;
 
   // The matrices that a block loads for each tile, each once.
   std::vector<AttentionMatrix> Streamed() const;

@@ -27,43 +27,6 @@ bool FitsS32(Range range) {
          range.high <= std::numeric_limits<int32_t>::max();
 }
 
-int64_t OperationCost(Opcode opcode, Type type) {
-  const int64_t width = ByteWidth(type) > 4 ? 2 : 1;
-  switch (opcode) {
-    case Opcode::kRsqrt:
-    case Opcode::kSqrt:
-    case Opcode::kDivide:
-    case Opcode::kExp:
-    case Opcode::kExp2:
-      return 8 * width * width;
-    case Opcode::kAcos:
-    case Opcode::kAcosh:
-    case Opcode::kAsin:
-    case Opcode::kAsinh:
-    case Opcode::kAtan:
-    case Opcode::kAtanh:
-    case Opcode::kCbrt:
-    case Opcode::kCosh:
-    case Opcode::kErf:
-    case Opcode::kExpm1:
-    case Opcode::kLog:
-    case Opcode::kLog1p:
-    case Opcode::kLog2:
-    case Opcode::kLogistic:
-    case Opcode::kRemainder:
-    case Opcode::kSinh:
-    case Opcode::kTanh:
-      return 16 * width * width;
-    case Opcode::kAtan2:
-    case Opcode::kCos:
-    case Opcode::kPower:
-    case Opcode::kSin:
-    case Opcode::kTan:
-      return 80 * width;
-    default:
-      return width;
-  }
-}
 
 bool Node::operator==(const Node& other) const {
   return kind == other.kind && type == other.type && opcode == other.opcode &&

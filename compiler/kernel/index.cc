@@ -78,6 +78,12 @@ Index IndexPool::NewVariable(int64_t extent) {
   return Intern({Atom::kVariable, number, 0, {0, extent - 1}, OnlyVariable(number)});
 }
 
+Position IndexPool::NewPosition(std::span<const int64_t> dims) {
+  Position position;
+  for (const int64_t extent : dims) position.push_back(NewVariable(extent));
+  return position;
+}
+
 Index IndexPool::Intern(const Atom& atom) {
   if (atom.range.low == atom.range.high) return atom.range.low;
   const auto [entry, is_new] = atom_ids_.try_emplace(atom, atoms_.size());

@@ -83,6 +83,8 @@ class IndexPool {
  public:
   // A new variable in [0, extent). Variables are numbered from 0 in the order of these calls.
   Index NewVariable(int64_t extent);
+  // A new variable for each dimension.
+  Position NewPosition(std::span<const int64_t> dims);
   int64_t variable_count() const { return variable_count_; }
 
   Index Quotient(const Index& dividend, int64_t divisor);

@@ -24,6 +24,7 @@ std::vector<NodeId> Roots(const Kernel& kernel) {
     append(reduction.terms);
     append(reduction.inits);
   }
+  if (kernel.attention) append(kernel.attention->Roots());
   return roots;
 }
 

@@ -10,6 +10,8 @@
 #include "compiler/kernel/graph.h"
 #include "compiler/kernel/schedule.h"
 #include "support/status.h"
+#include "compiler/kernel/attention_parts.h"
+#include <optional>
 
 namespace hlod {
 
@@ -45,7 +47,13 @@ struct Kernel {
   Graph graph;
   std::vector<Reduction> reductions;  // Each after those that it depends on.
   std::vector<Store> stores;
-  std::vector<NodeId> staged;  // Loads that are transposed or held in shared memory, or prefetched.
+
+  // Loads that the schedule treats specially.
+  std::vector<NodeId> transposed;  // They pass through a tile of shared memory.
+  std::vector<NodeId> held;        // A row of each waits in shared memory from one pass to the next.
+  std::vector<NodeId> prefetches;  // Nothing uses them: they fill the cache for a later iteration.
+
+  std::optional<AttentionParts> attention;
 
   // Of a kernel that runs a whole loop.
   std::vector<Phase> phases;

@@ -23,8 +23,8 @@ struct ElementwiseSchedule {
   int64_t unroll = 1;
 };
 
-// Variable: element = (slab * height + y) * width + x. Stores run along x and the kernel's staged
-// loads along y, so a block passes a square tile of those through shared memory.
+// Variable: element = (slab * height + y) * width + x. Stores run along x and the kernel's
+// `transposed` loads along y, so a block passes a square tile of those through shared memory.
 struct TransposeSchedule {
   static constexpr std::string_view kName = "transpose";
   int64_t slabs;

@@ -33,13 +33,24 @@ void Fields(Io& io, T& x) {
     io(x.function, x.terms, x.inits, x.results, x.across_rows);
   } else if constexpr (std::is_same_v<Plain, Store>) {
     io(x.output, x.index, x.value, x.guard, x.combiner);
+  } else if constexpr (std::is_same_v<Plain, AttentionMatrix>) {
+    io(x.element, x.features);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts::Product>) {
+    io(x.by_row, x.by_column, x.result);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts::Sum>) {
+    io(x.weight, x.by_column, x.result);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts::Inspection>) {
+    io(x.holds, x.features, x.is_transposed);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts>) {
+    io(x.products, x.sums, x.score, x.maximum, x.factor, x.exponential, x.total, x.reciprocal,
+       x.term, x.keep, x.threshold, x.inspections, x.may_keep, x.must_keep);
   } else if constexpr (std::is_same_v<Plain, Phase>) {
     io(x.kind, x.number, x.nested);
   } else if constexpr (std::is_same_v<Plain, Placement>) {
     io(x.space, x.start, x.bytes);
   } else {
     static_assert(std::is_same_v<Plain, Kernel>);
-    io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.staged, x.schedule, x.blocks,
+    io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.transposed, x.held, x.prefetches, x.attention, x.schedule, x.blocks,
        x.threads, x.dynamic_shared_bytes, x.copies, x.phases, x.parts, x.arrays);
   }
 }
@@ -67,6 +78,12 @@ class Writer {
       Fields(*this, x);
     }
   }
+  template <typename T>
+  void Write(const std::optional<T>& x) {
+    Write(x.has_value());
+    if (x) Write(*x);
+  }
+
   void Write(const Graph& graph) {
     (*this)(graph.indices().atoms(), graph.indices().variable_count(), graph.nodes());
   }
@@ -118,6 +135,11 @@ class Reader {
       Fields(*this, x);
     }
   }
+  template <typename T>
+  void Read(std::optional<T>& x) {
+    if (Word() != 0) Read(x.emplace());
+  }
+
   void Read(Graph& graph) {
     std::vector<Atom> atoms;
     int64_t variable_count = 0;

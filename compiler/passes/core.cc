@@ -67,6 +67,7 @@ bool IsCoreOpcode(const Instruction& instruction) {
                                 kSort,
                                 kTopK,
                                 kTuple,
+kUninitialized,
                                 kWhile};
   const Opcode opcode = instruction.opcode;
   if (opcode == kStochasticConvert) return false;

@@ -36,6 +36,9 @@
 #include "compiler/passes/simplify/simplify_scatters.h"
 #include "compiler/rewrite/dynamic_sizes.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/plan/attention.h"
+#include "compiler/plan/prepare.h"
+#include "compiler/passes/products/products.h"
 
 namespace hlod {
 namespace {
@@ -125,6 +128,22 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
            [&](Module& m) { return OptimizeControlFlow(m, config, target, observer); }},
           {"refuse-unsupported", RefuseUnsupported},
       });
+}
+
+Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target& target,
+                         const PassObserver& observer) {
+  return RunPasses(core, observer,
+                   {
+          {"fuse-attention", [&](Module& m) { return FuseAttention(m, config, target); }},
+          {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
+          {"split-scans", [&](Module& m) { return SplitScans(m, target); }},
+          {"shape-reductions", [&](Module& m) { return ShapeReductions(m, target); }},
+          {"simplify", Simplify},
+          {"choose-products", [&](Module& m) { return ChooseProducts(m, config, target); }},
+          {"nest-concatenates", NestConcatenates},
+          {"separate-overwritten", SeparateOverwrittenValues},
+          {"limit-sorts", LimitSorts},
+                   });
 }
 
 }  // namespace hlod

@@ -1,4 +1,5 @@
-// From all of HLO to the small core that the planner knows, which docs/passes.md describes.
+// The two stages that rewrite a module, which docs/passes.md describes: from all of HLO to a small
+// core, and from there to the forms that the planner has schedules for.
 #pragma once
 
 #include "compiler/hlo/module.h"
@@ -15,5 +16,9 @@ namespace hlod {
 // `config.replicas`. That is the config's count, or, where that is 1, what the module asks for.
 Status LowerToCore(Module& module, const ModuleConfig& config, const Target& target,
                    launch::Plan& plan, const PassObserver& observer = {});
+
+// Gives each operation of the core the form and the parallelism that a schedule needs.
+Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target& target,
+                         const PassObserver& observer = {});
 
 }  // namespace hlod

@@ -59,7 +59,7 @@ JoinedSplits JoinSplits(Builder& b, Instruction* maxima, Instruction* totals, in
 
 class AttentionRewriter {
  public:
-  AttentionRewriter(Builder& b, const Pattern& pattern, const UserLists& users,
+  AttentionRewriter(Builder& b, const Pattern& pattern, const Users& users,
                     const Target& target, Replacements& replacements)
       : b_(b),
         pattern_(pattern),
@@ -214,9 +214,8 @@ class AttentionRewriter {
   // Follows a result for as long as it has one user, to where writing it spares another kernel.
   Destination DestinationOf(const Placed& result, bool may_divide) const {
     Destination best{result};
-    for (Destination next = best; users_[next.placed.value->id].size() == 1;) {
-      Instruction* user = users_[next.placed.value->id][0];
-      if (user == nullptr) break;
+    Destination next = best;
+    while (Instruction* user = users_.Sole(next.placed.value)) {
       const std::optional<Arrangement> digits = ArrangementOfUser(*user, next.placed.digits);
       if (!digits || !IsFloat(user->type()) || BitWidth(user->type()) < 16 ||
           BitWidth(user->type()) > 32) {
@@ -360,7 +359,7 @@ class AttentionRewriter {
 
   Builder& b_;
   const Pattern& pattern_;
-  const UserLists& users_;
+  const Users& users_;
   const Target& target_;
   Replacements& replacements_;
   const Frame query_frame_;
@@ -370,10 +369,10 @@ class AttentionRewriter {
 };
 
 Replacements FindAndRewrite(Module& core, Computation& computation, const Target& target) {
-  const UserLists users = ListUsers(computation);
+  const Users users(computation);
   Replacements replacements;
   absl::flat_hash_set<const Instruction*> claimed;
-  for (size_t id = 0; id < users.size(); ++id) {
+  for (size_t id = 0, given = computation.instructions.size(); id < given; ++id) {
     Instruction& dot = *computation.instructions[id];
     if (dot.opcode != Opcode::kDot) continue;
     const std::optional<Pattern> pattern = MatchAttention(dot, users);

@@ -5,10 +5,11 @@
 #include <limits>
 
 #include "compiler/plan/attention_skipping.h"
-#include "compiler/plan/scalar_ops.h"
-#include "compiler/plan/storage.h"
+#include "compiler/kernel/graph.h"
 #include "compiler/plan/views.h"
 #include "compiler/rewrite/values.h"
+#include "compiler/kernel/costs.h"
+#include "compiler/kernel/fusible.h"
 
 namespace hlod {
 namespace {

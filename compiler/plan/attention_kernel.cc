@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/plan/attention.h"
+#include "compiler/plan/kernels.h"
 #include "compiler/plan/attention_bounds.h"
 #include "compiler/plan/attention_operands.h"
 #include "compiler/plan/attention_tiling.h"
@@ -43,7 +43,7 @@ class AttentionKernelBuilder {
     schedule_.last_rows_first = KeptShare(schedule_.row_tiles() - 1) > KeptShare(0) ? 1 : 0;
 
     Kernel& kernel = builder_.kernel();
-    parts_.StoreIn(kernel);
+    kernel.attention = parts_;
     kernel.schedule = schedule_;
     kernel.threads = schedule_.warps * kWarpSize;
     kernel.blocks = schedule_.batch * schedule_.row_tiles() * schedule_.splits;

@@ -114,7 +114,7 @@ int NarrowTypes(const Placed& placed) {
 
 class Matcher {
  public:
-  Matcher(Instruction& dot, bool keys_first, const UserLists& users) : users_(users) {
+  Matcher(Instruction& dot, bool keys_first, const Users& users) : users_(users) {
     const Dims& dims = dot.dims();
     pattern_.batch = {Role::kBatch, dims[0]};
     pattern_.queries = {Role::kQuery, dims[keys_first ? 2 : 1]};
@@ -160,7 +160,7 @@ class Matcher {
     members_.push_back(dot);
     for (size_t next = members_.size() - 1; next < members_.size(); ++next) {
       const Placed member = members_[next];
-      for (Instruction* user : users_[member.value->id]) {
+      for (Instruction* user : users_.Of(member.value)) {
         if (user == nullptr || members_.size() + sinks_.size() > kMaxMembers) return false;
         if (user->opcode == Opcode::kDot || user->opcode == Opcode::kReduce) {
           if (std::ranges::count(sinks_, user, &Sink::user) > 0) return false;
@@ -208,9 +208,7 @@ class Matcher {
   }
 
   bool OnlyLeadsTo(const Instruction* value, const Instruction* end) const {
-    while (value != nullptr && value != end && users_[value->id].size() == 1) {
-      value = users_[value->id][0];
-    }
+    while (value != nullptr && value != end) value = users_.Sole(value);
     return value == end;
   }
 
@@ -440,7 +438,7 @@ class Matcher {
     }
   }
 
-  const UserLists& users_;
+  const Users& users_;
   Pattern pattern_;
   Placed first_;
   const Instruction* maximum_ = nullptr;
@@ -451,14 +449,6 @@ class Matcher {
 
 }  // namespace
 
-UserLists ListUsers(const Computation& computation) {
-  UserLists users(computation.instructions.size());
-  for (const auto& user : computation.instructions) {
-    for (const Instruction* operand : user->operands) users[operand->id].push_back(user.get());
-  }
-  users[computation.root->id].push_back(nullptr);
-  return users;
-}
 
 bool AttentionPattern::IsSumOverKeys(const Instruction& value) const {
   return std::ranges::count(totals, &value, &Placed::value) > 0 ||
@@ -477,7 +467,7 @@ bool AttentionPattern::IsReciprocalOfTotal(const Placed& value) const {
   return top != nullptr && top->DoubleAt(0) == 1 && IsTotal(base.Operand(1));
 }
 
-std::optional<AttentionPattern> MatchAttention(Instruction& dot, const UserLists& users) {
+std::optional<AttentionPattern> MatchAttention(Instruction& dot, const Users& users) {
   std::optional<AttentionPattern> pattern = Matcher(dot, /*keys_first=*/false, users).Match();
   return pattern ? std::move(pattern) : Matcher(dot, /*keys_first=*/true, users).Match();
 }

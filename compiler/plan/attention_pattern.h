@@ -9,12 +9,9 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "compiler/plan/attention_arrangement.h"
+#include "compiler/rewrite/users.h"
 
 namespace hlod {
-
-// By instruction id: the instructions that use it, once for each operand. Null is the caller.
-using UserLists = std::vector<Instructions>;
-UserLists ListUsers(const Computation& computation);
 
 struct AttentionPattern {
   // A dot with an element for each query and key.
@@ -76,6 +73,6 @@ struct AttentionPattern {
   bool IsReciprocalOfTotal(const Placed& value) const;
 };
 
-std::optional<AttentionPattern> MatchAttention(Instruction& dot, const UserLists& users);
+std::optional<AttentionPattern> MatchAttention(Instruction& dot, const Users& users);
 
 }  // namespace hlod

@@ -1,21 +1,19 @@
 #include "compiler/plan/computation_planner.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include <absl/container/flat_hash_set.h>
 
-#include "compiler/passes/loops/loop_stacks.h"
-#include "compiler/plan/attention.h"
 #include "compiler/plan/control_flow.h"
 #include "compiler/plan/fusion.h"
 #include "compiler/plan/kernels.h"
-#include "compiler/plan/library_matmul.h"
 #include "compiler/plan/order.h"
 #include "compiler/plan/product_epilogues.h"
 #include "compiler/plan/runtime_steps.h"
 #include "compiler/plan/storage.h"
+#include "compiler/plan/domain.h"
+#include "compiler/kernel/fusible.h"
 
 namespace hlod {
 namespace {
@@ -31,7 +29,7 @@ class ComputationPlanner {
   ComputationPlanner(const PlanContext& context, const Computation& computation)
       : context_(context),
         computation_(computation),
-        scope_{context.draft, context.config, context.target} {}
+        scope_{context.draft, context.config, context.target, Users(computation)} {}
 
   StatusOr<PlannedComputation> Plan(const BufferIds& arguments, const BufferIds& destinations) && {
     ChooseStorage();
@@ -68,21 +66,14 @@ class ComputationPlanner {
  private:
   void ChooseStorage() {
     const size_t count = computation_.instructions.size();
-    library_operands_.resize(count);
-    scope_.users = CountUsers(computation_);
     scope_.decides = context_.decides[computation_.id];
     scope_.buffers.resize(count);
     for (const auto& instruction : computation_.instructions) {
       if (instruction->opcode == Opcode::kGetTupleElement) {
         used_elements_[instruction->operands[0]->id].insert(instruction->integer(Attr::kIndex));
       }
-      if (instruction->opcode != Opcode::kDot || !context_.config.libraries) continue;
-      if (std::optional<LibraryMatmul> matmul = AsLibraryMatmul(*instruction, context_.target)) {
-        library_operands_[instruction->id] = matmul->operands;
-        matmuls_.emplace(instruction->id, *std::move(matmul));
       }
-    }
-    scope_.stored = ChooseStored(computation_, library_operands_);
+    scope_.stored = ChooseStored(computation_);
   }
 
   void TakeArguments(const BufferIds& arguments) {
@@ -132,19 +123,11 @@ class ComputationPlanner {
       default:
         for (const Shape* leaf : Leaves(instruction.shape))
           buffers.push_back(context_.draft.Temp(leaf->byte_size()));
-        if (IsUnread(instruction)) return false;
+        if (instruction.opcode == Opcode::kUninitialized) return false;
         return !instruction.shape.is_array() || instruction.shape.element_count() > 0;
     }
   }
 
-  // Visits the stored values that the instruction's steps read, and what they compute from them.
-  void ForEachPart(const Instruction& instruction,
-                   absl::FunctionRef<void(const Instruction&)> visit) const {
-    for (const Instruction* operand : library_operands_[instruction.id])
-      visit(SkipReshapes(*operand));
-    if (!matmuls_.contains(instruction.id))
-      ForEachInvolved(instruction.operands, scope_.stored, visit);
-  }
 
   // A barrier's results are its operands' buffers, so the buffers do not say who waits for it.
   void AppendBarriers(const Instruction& value, std::vector<TaskId>& barriers) const {
@@ -160,7 +143,7 @@ class ComputationPlanner {
   void AddTask(const Instruction& instruction) {
     Task task{{&instruction}};
     std::vector<TaskId> predecessors;
-    ForEachPart(instruction, [&](const Instruction& part) {
+    ForEachInvolved(instruction.operands, scope_.stored, [&](const Instruction& part) {
       std::ranges::copy(scope_.buffers[part.id], back_inserter(task.reads));
       AppendBarriers(part, predecessors);
     });
@@ -201,9 +184,7 @@ class ComputationPlanner {
       return AfterCopies(members, FusedKernel(scope_, members, is_needed));
     switch (instruction.opcode) {
       case Opcode::kDot:
-        if (!matmuls_.contains(instruction.id))
-          return DraftSequence{ProductKernel(scope_, members, is_needed)};
-        return DraftSequence{MatmulStep(scope_, instruction, matmuls_.at(instruction.id))};
+        return DraftSequence{DotKernel(scope_, members, is_needed)};
       case Opcode::kScatter:
         return AfterCopies(members, ScatterKernel(scope_, instruction));
       case Opcode::kPrefix:
@@ -250,7 +231,7 @@ class ComputationPlanner {
     std::vector<int32_t> origins;
     for (const Instruction* member : task.members) {
       origins.push_back(member->origin);
-      ForEachPart(*member, [&](const Instruction& part) {
+      ForEachInvolved(member->operands, scope_.stored, [&](const Instruction& part) {
         // A reshape does no work, and may be all that is left here of a product elsewhere.
         const bool is_free = part.opcode == Opcode::kConstant || part.opcode == Opcode::kReshape;
         if (!scope_.stored[part.id] && !is_free) origins.push_back(part.origin);
@@ -265,8 +246,6 @@ class ComputationPlanner {
   const PlanContext& context_;
   const Computation& computation_;
   Scope scope_;
-  std::vector<std::vector<const Instruction*>> library_operands_;
-  std::map<int32_t, LibraryMatmul> matmuls_;
   absl::flat_hash_map<int32_t, Dims> leaf_starts_;
   absl::flat_hash_map<int32_t, std::set<int64_t>> used_elements_;  // Of tuples, by id.
   absl::flat_hash_map<int32_t, TaskId> barriers_;                  // By id.

@@ -5,7 +5,6 @@
 #include "compiler/passes/loops/loop_conditions.h"
 #include "compiler/plan/kernel_builder.h"
 #include "compiler/plan/loop_kernel.h"
-#include "compiler/plan/storage.h"
 #include "compiler/plan/tiling.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/trip_count.h"
@@ -14,11 +13,11 @@ namespace hlod {
 namespace {
 
 // Whether an element of the state serves for nothing in the body but its own next value.
-bool FeedsOnlyItself(const Computation& body, const std::vector<int>& users, int64_t index) {
+bool FeedsOnlyItself(const Computation& body, const Users& users, int64_t index) {
   const Instruction& next = *body.root->operands[index];
-  return Has(next.opcode, kElementwise) && users[next.id] == 1 &&
+  return Has(next.opcode, kElementwise) && users.Count(&next) == 1 &&
          std::ranges::any_of(next.operands, [&](const Instruction* operand) {
-           return StateIndex(*operand) == index && users[operand->id] == 1;
+           return StateIndex(*operand) == index && users.Count(operand) == 1;
          });
 }
 
@@ -181,7 +180,7 @@ class LoopPlanner {
 
 BufferIds LoopBuffers(const Scope& scope, const Instruction& loop, const std::set<int64_t>& used) {
   const Computation& body = *loop.called[1];
-  const std::vector<int> users = CountUsers(body);
+  const Users users(body);
   const bool is_counted = TripCount(loop).has_value();
   BufferIds buffers = scope.BuffersOf(*loop.operands[0]);
   for (size_t i = 0; i < buffers.size(); ++i) {

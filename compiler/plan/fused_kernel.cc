@@ -1,10 +1,10 @@
-#include "compiler/plan/fusion.h"
+#include "compiler/plan/domain.h"
 #include "compiler/plan/kernel_builder.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/scalar_ops.h"
-#include "compiler/plan/storage.h"
 #include "compiler/plan/tiling.h"
 #include "compiler/plan/traffic.h"
+#include "compiler/kernel/fusible.h"
 
 namespace hlod {
 namespace {

@@ -5,9 +5,10 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "compiler/plan/kernel_builder.h"
-#include "compiler/plan/storage.h"
 #include "compiler/plan/tiling.h"
 #include "compiler/plan/traffic.h"
+#include "compiler/kernel/costs.h"
+#include "compiler/plan/domain.h"
 
 namespace hlod {
 namespace {
@@ -16,26 +17,12 @@ namespace {
 constexpr size_t kMaxMembers = 96;
 constexpr size_t kMaxInputs = 24;
 constexpr int64_t kMaxNodes = 3000;
-constexpr int kMaxAcrossRows = 4;
-constexpr int64_t kMaxTotalBytes = 128;
 // How many earlier readers of an array a task tries to join.
 constexpr size_t kSiblingsTried = 3;
-constexpr int64_t kSmallTask = 1 << 18;
 constexpr int64_t kLargeArrayBytes = 32 << 20;
 
-bool IsReduce(const Instruction& instruction) { return instruction.opcode == Opcode::kReduce; }
 
-bool IsSliceUpdate(const Instruction& instruction) {
-  return instruction.opcode == Opcode::kDynamicUpdateSlice && !IsFusible(instruction);
-}
 
-// The points that it takes to compute a member.
-int64_t Points(const Instruction& member) {
-  const Instruction& spanned = IsReduce(member)        ? *member.operands[0]
-                               : IsSliceUpdate(member) ? *member.operands[1]
-                                                       : member;
-  return spanned.shape.element_count();
-}
 
 // How an instruction, by itself, reads memory at its own element, or for a reduce at its term.
 struct Accesses {
@@ -91,7 +78,7 @@ class Fuser {
       if (IsMergeable(*unfused[id].members[0])) JoinNeighbours(*unfused[id].members[0], id);
     }
     // What is left of the small tasks is bound by launching them.
-    for (const Task& task : unfused) JoinSmallWriters(task.reads, kSmallTask);
+    for (const Task& task : unfused) JoinSmallWriters(task.reads, kPointsOfALaunch);
     JoinSmallWriters(results, 1);
   }
 
@@ -168,7 +155,7 @@ class Fuser {
     };
     return std::ranges::any_of(task.reads, is_large_and_own) &&
            std::ranges::all_of(task.members,
-                               [](const Instruction* m) { return Points(*m) <= kSmallTask; });
+                               [](const Instruction* m) { return Points(*m) <= kPointsOfALaunch; });
   }
 
   bool CanShareKernel(const std::vector<const Instruction*>& members) {
@@ -229,46 +216,8 @@ class Fuser {
 
 }  // namespace
 
-bool IsMergeable(const Instruction& instruction) {
-  return IsReduce(instruction) || IsFusible(instruction) || IsSliceUpdate(instruction);
-}
 
-std::optional<Domain> Domain::Of(std::span<const Instruction* const> members,
-                                 const Target& target) {
-  Domain domain;
-  int64_t total_bytes = 0;
-  for (const Instruction* member : members) {
-    if (!IsReduce(*member)) continue;
-    if (!domain.reduces() || AxisOf(*member).inner == 1) domain.axis_ = AxisOf(*member);
-    for (const Shape* total : Leaves(member->shape)) total_bytes += ByteWidth(total->type);
-  }
-  if (total_bytes > kMaxTotalBytes && members.size() > 1) return std::nullopt;
-  if (!domain.reduces()) domain.axis_ = {.outer = Points(*members[0])};
 
-  const Axis& axis = domain.axis_;
-  int across = 0;
-  for (const Instruction* member : members) {
-    if (!IsReduce(*member)) {
-      const int64_t elements = Points(*member);
-      if (elements != axis.elements() && elements != axis.lines()) return std::nullopt;
-    } else if (const Axis own = AxisOf(*member); own != axis) {
-      const bool is_band =
-          axis.inner == 1 && own.inner == axis.along && own.elements() == axis.elements() &&
-          own.outer >= target.multiprocessors && CanReduceAcross(axis.along, target);
-      if (!is_band || ++across > kMaxAcrossRows || member->shape.is_tuple() ||
-          (domain.band_ != 0 && domain.band_ != own.along)) {
-        return std::nullopt;
-      }
-      domain.band_ = own.along;
-    }
-  }
-  return domain;
-}
-
-Domain::Role Domain::RoleOf(const Instruction& member) const {
-  if (IsReduce(member)) return AxisOf(member) == axis_ ? Role::kReduction : Role::kAcrossRows;
-  return Points(member) == axis_.elements() ? Role::kPerTerm : Role::kPerResult;
-}
 
 void Fuse(Tasks& tasks, const Scope& scope, const BufferIds& results) {
   Fuser(tasks, scope).Run(results);

@@ -146,7 +146,7 @@ NodeId KernelBuilder::Compute(const Instruction& value, PositionId at, NodeId gu
 // Whether one user alone ever sees the value. Only then may it skip its rounding: a value that two
 // kernels compute, or one computes and another loads, has to be the same in both.
 bool KernelBuilder::IsPrivate(const Instruction& value) const {
-  return scope_.users[value.id] == 1 && !scope_.stored[value.id];
+  return scope_.users.Count(&value) == 1 && !scope_.stored[value.id];
 }
 
 NodeId KernelBuilder::Elementwise(const Instruction& value, PositionId at, NodeId guard) {

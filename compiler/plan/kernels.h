@@ -23,8 +23,10 @@ DraftSequence TopKKernels(const Scope& scope, const Instruction& top_k);
 DraftSequence SortKernels(const Scope& scope, const Instruction& sort,
                           absl::FunctionRef<bool(BufferId)> is_needed);
 // A dot, and then the members of its epilogue.
-DraftStep ProductKernel(const Scope& scope, std::span<const Instruction* const> members,
+DraftStep DotKernel(const Scope& scope, std::span<const Instruction* const> members,
                         absl::FunctionRef<bool(BufferId)> is_needed);
+
+DraftSequence AttentionKernels(const Scope& scope, const Instruction& attention);
 
 // Hands out the generator's 128-bit counter, and advances it.
 DraftStep RngStateKernel(const Scope& scope, const Instruction& instruction);

@@ -2,30 +2,35 @@
 
 #include "compiler/launch/library_support.h"
 #include "compiler/plan/product_shapes.h"
+#include "compiler/launch/library_call.h"
 
 namespace hlod {
 namespace {
 
-constexpr char kOwnKernel[] = "kernel";
 
 struct StridedOperand {
-  const Instruction* base;
+  Instruction* base;
   launch::Matrix matrix;
 };
 
 // The ways to read a value of rank 3 with strides: from itself, and from what it is a view of.
-std::vector<StridedOperand> WaysToRead(const Instruction& operand) {
+std::vector<StridedOperand> WaysToRead(Instruction& operand) {
   IndexPool indices;
-  Position position;
-  for (const int64_t extent : operand.dims()) position.push_back(indices.NewVariable(extent));
+  Position position = indices.NewPosition(operand.dims());
   std::vector<StridedOperand> ways;
-  for (const Instruction* value = &operand;; value = value->operands[0]) {
+  for (Instruction* value = &operand;; value = value->operands[0]) {
     const Index index = indices.Flatten(position, value->dims());
     if (const auto matrix = AsMatrix(operand.type(), index, indices))
       ways.push_back({value, *matrix});
     if (!IsView(*value)) return ways;
     position = ViewedPosition(*value, position, indices);
   }
+}
+
+// A dimension of size 1 has no stride.
+launch::Matrix RowMajor(Type type, const Dims& dims) {
+  IndexPool indices;
+  return *AsMatrix(type, indices.Flatten(indices.NewPosition(dims), dims), indices);
 }
 
 }  // namespace
@@ -47,13 +52,7 @@ std::optional<launch::Matrix> AsMatrix(Type type, const Index& index, const Inde
 }
 
 std::optional<LibraryMatmul> AsLibraryMatmul(const Instruction& dot, const Target& target) {
-  if (const std::string& fixed = dot.attributes.bytes(Attr::kBackendConfig); !fixed.empty()) {
-    LibraryMatmul matmul{.operands = {dot.operands.begin(), dot.operands.end()}};
-    return matmul.call.ParseFromString(fixed) ? std::optional(matmul) : std::nullopt;
-  }
-  if (dot.attributes.bytes(Attr::kCustomCallTarget) == kOwnKernel || AsSkinny(dot, target))
-    return std::nullopt;
-
+  if (dot.flag(Attr::kProductKernel) || AsSkinny(dot, target)) return std::nullopt;
   const std::vector<StridedOperand> ways[] = {WaysToRead(*dot.operands[0]),
                                               WaysToRead(*dot.operands[1])};
   LibraryMatmul matmul{.operands = {ways[0][0].base, ways[1][0].base}};
@@ -65,7 +64,7 @@ std::optional<LibraryMatmul> AsLibraryMatmul(const Instruction& dot, const Targe
   call.set_allow_tf32(dot.attributes.as<DotAlgorithm>(Attr::kAlgorithm) == DotAlgorithm::kTF32);
   *call.mutable_lhs() = ways[0][0].matrix;
   *call.mutable_rhs() = ways[1][0].matrix;
-  *call.mutable_result() = WaysToRead(dot)[0].matrix;
+  *call.mutable_result() = RowMajor(dot.type(), dot.dims());
   if (!LibrarySupports(call, target.sm)) return std::nullopt;
 
   for (const int side : {0, 1}) {
@@ -116,7 +115,7 @@ Instruction* IntegerMatmul(const Instruction& dot, Builder& b, const Target& tar
     const std::vector<StridedOperand> ways = WaysToRead(*operand);
     if (const auto way = std::find_if(ways.rbegin(), ways.rend(), serves); way != ways.rend()) {
       call = direct;
-      while (operand != way->base) operand = operand->operands[0];
+      operand = way->base;
     } else {
       if (side == 1) operand = b.Transpose(operand, {0, 2, 1});
       operand = b.Pad(operand, b.Scalar(Type::kS8, 0), Dims(3),
@@ -124,35 +123,16 @@ Instruction* IntegerMatmul(const Instruction& dot, Builder& b, const Target& tar
     }
     operands.push_back(operand);
   }
-  Instruction* product = FixedMatmul(b, call, operands, Shape::Array(dot.type(), {batch, m, n}));
+  Instruction* product = CallMatmul(b, {call, operands}, Shape::Array(dot.type(), {batch, m, n}));
   return b.Slice(product, Dims(3), dot.dims());
 }
 
-void KeepFromLibrary(Instruction& dot) {
-  dot.attributes.SetBytes(Attr::kCustomCallTarget, kOwnKernel);
+
+Instruction* CallMatmul(Builder& b, const LibraryMatmul& matmul, const Shape& shape) {
+  launch::LibraryCall call;
+  *call.mutable_matmul() = matmul.call;
+  return b.Add(Opcode::kLibraryCall, shape, matmul.operands, CallAttributes(call));
 }
 
-Instruction* FixedMatmul(Builder& b, const launch::Matmul& call, Instructions operands,
-                         const Shape& shape) {
-  return b.Add(Opcode::kDot, shape, std::move(operands),
-               Attributes().SetBytes(Attr::kBackendConfig, call.SerializeAsString()));
-}
-
-DraftStep MatmulStep(const Scope& scope, const Instruction& dot, const LibraryMatmul& matmul) {
-  const launch::Matmul& call = matmul.call;
-  DraftStep step{
-      .outputs = {scope.BufferOf(dot), scope.draft.Temp(WorkspaceBytes(call, scope.target.sm))}};
-  const int64_t elements_read[] = {call.batch() * call.m() * call.k(),
-                                   call.batch() * call.k() * call.n(), call.n()};
-  int64_t bytes = dot.shape.byte_size();
-  for (size_t i = 0; i < matmul.operands.size(); ++i) {
-    const Instruction& operand = *matmul.operands[i];
-    step.inputs.push_back(scope.BufferOf(operand));
-    bytes += std::min(elements_read[i] * ByteWidth(operand.type()), operand.shape.byte_size());
-  }
-  *step.step.mutable_library()->mutable_matmul() = call;
-  step.step.set_bytes_moved(bytes);
-  return step;
-}
 
 }  // namespace hlod

@@ -6,13 +6,14 @@
 
 #include "compiler/hlo/builder.h"
 #include "compiler/launch/library_call.pb.h"
-#include "compiler/plan/scope.h"
+#include "config/target.h"
+#include "compiler/kernel/index.h"
 
 namespace hlod {
 
 struct LibraryMatmul {
   launch::Matmul call;
-  std::vector<const Instruction*> operands;  // The values that it reads from memory.
+  Instructions operands;  // The values that it reads from memory.
 };
 
 // Nullopt if the library does not take this dot, or if a kernel of ours is the better choice.
@@ -24,20 +25,15 @@ Instruction* AlignedMatmul(const Instruction& dot, const LibraryMatmul& matmul, 
                            const Target& target);
 
 // The library takes s8 only in whole vectors that run along k. For a large dot of s8 this is a
-// slice of a FixedMatmul, whose operands are copied if they lie otherwise; and else null.
+// slice of a call, whose operands are copied if they lie otherwise; and else null.
 Instruction* IntegerMatmul(const Instruction& dot, Builder& b, const Target& target);
 
-// From now on AsLibraryMatmul refuses it.
-void KeepFromLibrary(Instruction& dot);
 
-// A dot that stands for exactly this call, whatever the shapes of its operands and its result. It
-// is no longer HLO: only AsLibraryMatmul knows what it means.
-Instruction* FixedMatmul(Builder& b, const launch::Matmul& call, Instructions operands,
-                         const Shape& shape);
+// The kLibraryCall. Its operands and its result may have any shapes with the right elements.
+Instruction* CallMatmul(Builder& b, const LibraryMatmul& matmul, const Shape& shape);
 
 // The strides of an index whose variables are the batch, the row and the column, if it has any.
 std::optional<launch::Matrix> AsMatrix(Type type, const Index& index, const IndexPool& indices);
 
-DraftStep MatmulStep(const Scope& scope, const Instruction& dot, const LibraryMatmul& matmul);
 
 }  // namespace hlod

@@ -1,4 +1,4 @@
-// Moves into a cuBLASLt call the work around it that would otherwise be a kernel of its own.
+// Gives each dot to cuBLASLt or to a kernel, and moves into each call the work around it.
 // ReLU is never moved: the library's turns NaN into 0, and HLO's `maximum` keeps it.
 #include <algorithm>
 
@@ -7,10 +7,14 @@
 #include "compiler/launch/library_support.h"
 #include "compiler/plan/library_matmul.h"
 #include "compiler/plan/library_matmul_gelu.h"
-#include "compiler/plan/prepare.h"
-#include "compiler/plan/storage.h"
+#include "compiler/passes/products/products.h"
 #include "compiler/rewrite/dead_code.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/launch/library_call.h"
+#include "compiler/rewrite/users.h"
+#include "compiler/plan/product_shapes.h"
+#include <absl/container/flat_hash_set.h>
+#include "compiler/kernel/fusible.h"
 
 namespace hlod {
 namespace {
@@ -18,16 +22,7 @@ namespace {
 // How many instructions a walk from a dot goes back.
 constexpr int kMaxSteps = 16;
 
-struct Uses {
-  int count = 0;
-  bool need_memory = false;  // Whether one of them cannot compute the value as it goes.
-};
 
-// A call that is being extended.
-struct Folded {
-  launch::Matmul call;
-  Instructions operands;
-};
 
 // The elements of a call's result, with variables for the batch, the row and the column.
 struct ResultIndex {
@@ -48,8 +43,7 @@ struct ResultIndex {
 // contiguous along the operand's rows or its columns. Nullopt for neither.
 std::optional<bool> SourceIsRowMajor(const Instruction& operand) {
   IndexPool indices;
-  Position position;
-  for (const int64_t extent : operand.dims()) position.push_back(indices.NewVariable(extent));
+  Position position = indices.NewPosition(operand.dims());
   const Instruction* value = &operand;
   for (int step = 0; step < kMaxSteps; ++step) {
     if (IsView(*value)) {
@@ -68,102 +62,102 @@ std::optional<bool> SourceIsRowMajor(const Instruction& operand) {
   return std::nullopt;
 }
 
-class Folder {
+class ProductChooser {
  public:
-  Folder(const Computation& computation, const ModuleConfig& config, const Target& target)
-      : config_(config), target_(target) {
-    uses_[&SkipReshapes(*computation.root)].need_memory = true;
-    ++uses_[computation.root].count;
+  ProductChooser(const Computation& computation, const ModuleConfig& config, const Target& target)
+      : config_(config), target_(target), users_(computation) {
+    need_memory_.insert(&SkipReshapes(*computation.root));
     for (const auto& user : computation.instructions) {
-      for (const Instruction* operand : user->operands) ++uses_[operand].count;
       for (const Instruction* operand : OperandsInMemory(*user))
-        uses_[&SkipReshapes(*operand)].need_memory = true;
+        need_memory_.insert(&SkipReshapes(*operand));
     }
   }
 
-  Instruction* Fold(const Instruction& value, Builder& b) {
-    std::optional<Folded> folded;
+  Instruction* Choose(Instruction& value, Builder& b) {
+    std::optional<LibraryMatmul> matmul;
     if (value.opcode == Opcode::kDot) {
-      folded = WithOrientedOperands(value, b);
+      matmul = ByLibrary(value);
+      if (!matmul) return WithoutDirectCall(value, b);
+      const LibraryMatmul oriented = WithOrientedOperands(value, *matmul, b);
+      if (LibrarySupports(oriented.call, target_.sm)) matmul = oriented;
     } else if (value.opcode == Opcode::kTranspose) {
-      folded = WithTransposedResult(value);
-    } else if (Has(value.opcode, kElementwise) && uses_[&value].need_memory) {
-      folded = WithEpilogue(value);
+      matmul = WithTransposedResult(value);
+    } else if (Has(value.opcode, kElementwise) && need_memory_.contains(&value)) {
+      matmul = WithEpilogue(value);
     }
-    if (!folded || !LibrarySupports(folded->call, target_.sm)) return nullptr;
-    Instruction* dot = FixedMatmul(b, folded->call, folded->operands, value.shape);
-    const Uses uses = uses_[&value];
-    uses_[dot] = uses;
-    return dot;
+    if (!matmul || !LibrarySupports(matmul->call, target_.sm)) return nullptr;
+    Instruction* call = CallMatmul(b, *matmul, value.shape);
+    users_.Inherit(call, &value);
+    return call;
   }
 
  private:
-  std::vector<const Instruction*> OperandsInMemory(const Instruction& user) const {
-    if (user.opcode == Opcode::kDot) {
-      if (const auto matmul = AsLibraryMatmul(user, target_)) return matmul->operands;
-    }
+  std::optional<LibraryMatmul> ByLibrary(const Instruction& x) const {
+    return config_.libraries && x.opcode == Opcode::kDot ? AsLibraryMatmul(x, target_) : std::nullopt;
+  }
+
+  Instruction* WithoutDirectCall(Instruction& dot, Builder& b) const {
+    Instruction* padded = config_.libraries ? IntegerMatmul(dot, b, target_) : nullptr;
+    if (padded == nullptr) dot.attributes.Set(Attr::kProductKernel, KernelFor(dot, target_));
+    return padded;
+  }
+
+  Instructions OperandsInMemory(const Instruction& user) const {
+    if (const std::optional<LibraryMatmul> matmul = ByLibrary(user)) return matmul->operands;
     if (user.opcode != Opcode::kAttention)
       return {user.operands.begin(), user.operands.end() - std::ssize(FusedOperands(user))};
     // Attention could compute its operands, but again for every tile, and not as it copies them.
-    std::vector<const Instruction*> viewed(user.operands.begin(), user.operands.end());
-    for (const Instruction*& operand : viewed) {
+    Instructions viewed = user.operands;
+    for (Instruction*& operand : viewed) {
       while (IsView(*operand)) operand = operand->operands[0];
     }
     return viewed;
   }
 
-  std::optional<Folded> WithOrientedOperands(const Instruction& dot, Builder& b) {
-    const std::optional<LibraryMatmul> matmul = AsLibraryMatmul(dot, target_);
-    if (!matmul) return std::nullopt;
-    Folded folded{matmul->call, dot.operands};
+  // An operand that has to be stored for this call alone is stored as its source lies.
+  LibraryMatmul WithOrientedOperands(const Instruction& dot, LibraryMatmul matmul, Builder& b) const {
     for (const int side : {0, 1}) {
-      Instruction*& operand = folded.operands[side];
-      launch::Matrix& matrix = side == 0 ? *folded.call.mutable_lhs() : *folded.call.mutable_rhs();
-      const Instruction& stored = SkipReshapes(*matmul->operands[side]);
-      const bool is_own_copy = IsFusible(stored) && uses_[&stored].count == 1 &&
+      Instruction* operand = dot.operands[side];
+      launch::Matrix& matrix = side == 0 ? *matmul.call.mutable_lhs() : *matmul.call.mutable_rhs();
+      const Instruction& stored = SkipReshapes(*matmul.operands[side]);
+      const bool is_own_copy = IsFusible(stored) && users_.Count(&stored) == 1 &&
                                stored.shape.element_count() == operand->shape.element_count();
       const bool is_row_major = matrix.column_stride() == 1;
-      if (is_own_copy && SourceIsRowMajor(*operand) == !is_row_major) {
-        const Dims dims = operand->dims();
-        matrix.set_offset(0);
-        matrix.set_batch_stride(dims[1] * dims[2]);
-        matrix.set_row_stride(is_row_major ? 1 : dims[2]);
-        matrix.set_column_stride(is_row_major ? dims[1] : 1);
-        if (is_row_major) operand = b.Transpose(operand, {0, 2, 1});
-      } else {
-        while (operand != matmul->operands[side]) operand = operand->operands[0];
-      }
+      if (!is_own_copy || SourceIsRowMajor(*operand) != !is_row_major) continue;
+      const Dims& dims = operand->dims();
+      matrix.set_offset(0);
+      matrix.set_batch_stride(dims[1] * dims[2]);
+      matrix.set_row_stride(is_row_major ? 1 : dims[2]);
+      matrix.set_column_stride(is_row_major ? dims[1] : 1);
+      matmul.operands[side] = is_row_major ? b.Transpose(operand, {0, 2, 1}) : operand;
     }
-    return folded;
+    return matmul;
   }
 
   // The call whose result `value` is, if it has no activation yet and nothing else needs it.
-  std::optional<Folded> SoleProduct(const Instruction& value) {
-    const Instruction* dot = &value;
-    while (dot->opcode == Opcode::kReshape && uses_[dot->operands[0]].count == 1)
-      dot = dot->operands[0];
-    if (dot->opcode != Opcode::kDot) return std::nullopt;
-    const std::optional<LibraryMatmul> matmul = AsLibraryMatmul(*dot, target_);
-    if (!matmul || matmul->call.activation() != launch::Matmul::NONE ||
-        !std::ranges::equal(matmul->operands, dot->operands)) {
-      return std::nullopt;
-    }
-    return Folded{matmul->call, dot->operands};
+  std::optional<LibraryMatmul> SoleProduct(const Instruction& value) {
+    const Instruction* source = &value;
+    while (source->opcode == Opcode::kReshape && users_.Count(source->operands[0]) == 1)
+      source = source->operands[0];
+    if (source->opcode != Opcode::kLibraryCall) return std::nullopt;
+    const launch::LibraryCall call = LibraryCallOf(*source);
+    if (!call.has_matmul() || call.matmul().activation() != launch::Matmul::NONE) return std::nullopt;
+    return LibraryMatmul{call.matmul(), source->operands};
   }
 
-  std::optional<Folded> WithTransposedResult(const Instruction& transpose) {
+  std::optional<LibraryMatmul> WithTransposedResult(const Instruction& transpose) {
     const Instruction& product = *transpose.operands[0];
-    std::optional<Folded> folded = SoleProduct(product);
-    if (!folded || uses_[&product].count != 1) return std::nullopt;
-    ResultIndex result(folded->call);
+    std::optional<LibraryMatmul> matmul = SoleProduct(product);
+    if (!matmul || users_.Count(&product) != 1) return std::nullopt;
+    ResultIndex result(matmul->call);
     const Position before = result.indices.Unflatten(result.flat, product.dims());
     Position after;
     for (const int64_t d : transpose.list(Attr::kDimensions)) after.push_back(before[d]);
     const std::optional<launch::Matrix> matrix =
         AsMatrix(transpose.type(), result.indices.Flatten(after, transpose.dims()), result.indices);
     if (!matrix) return std::nullopt;
-    *folded->call.mutable_result() = *matrix;
-    return folded;
+    *matmul->call.mutable_result() = *matrix;
+    return matmul;
   }
 
   // The vector that `addend` repeats in every row of the result, or null.
@@ -177,32 +171,32 @@ class Folder {
     return result.indices.Flatten(position, addend->dims()) == result.column ? addend : nullptr;
   }
 
-  std::optional<Folded> WithBias(const Instruction& sum) {
+  std::optional<LibraryMatmul> WithBias(const Instruction& sum) {
     if (sum.opcode != Opcode::kAdd) return std::nullopt;
     for (const int side : {0, 1}) {
-      std::optional<Folded> folded = SoleProduct(*sum.operands[side]);
-      if (!folded || folded->call.has_bias() || uses_[sum.operands[side]].count != 1) continue;
-      Instruction* bias = BiasBehind(sum.operands[1 - side], folded->call);
+      std::optional<LibraryMatmul> matmul = SoleProduct(*sum.operands[side]);
+      if (!matmul || matmul->call.has_bias() || users_.Count(sum.operands[side]) != 1) continue;
+      Instruction* bias = BiasBehind(sum.operands[1 - side], matmul->call);
       if (bias == nullptr) continue;
-      folded->call.set_has_bias(true);
-      folded->operands.push_back(bias);
-      return folded;
+      matmul->call.set_has_bias(true);
+      matmul->operands.push_back(bias);
+      return matmul;
     }
     return std::nullopt;
   }
 
-  std::optional<Folded> WithGelu(const Instruction& result) {
-    std::optional<Folded> folded;
+  std::optional<LibraryMatmul> WithGelu(const Instruction& result) {
+    std::optional<LibraryMatmul> matmul;
     const std::optional<Gelu> gelu = MatchGelu(result, [&](const Instruction& x) {
-      folded = x.opcode == Opcode::kAdd ? WithBias(x) : SoleProduct(x);
-      return folded.has_value();
+      matmul = x.opcode == Opcode::kAdd ? WithBias(x) : SoleProduct(x);
+      return matmul.has_value();
     });
     if (!gelu || gelu->argument->type() != result.type() || IsNeededElsewhere(*gelu))
       return std::nullopt;
     // The library's tanh may be as coarse as TF32.
-    if (result.type() == Type::kF32 && !folded->call.allow_tf32()) return std::nullopt;
-    folded->call.set_activation(launch::Matmul::GELU);
-    return folded;
+    if (result.type() == Type::kF32 && !matmul->call.allow_tf32()) return std::nullopt;
+    matmul->call.set_activation(launch::Matmul::GELU);
+    return matmul;
   }
 
   bool IsNeededElsewhere(const Gelu& gelu) {
@@ -210,36 +204,35 @@ class Folder {
     for (const Instruction* step : gelu.steps) {
       for (const Instruction* operand : step->operands) ++inner_uses[operand];
     }
-    const auto escapes = [&](const Instruction* x) { return uses_[x].count != inner_uses[x]; };
+    const auto escapes = [&](const Instruction* x) { return users_.Count(x) != inner_uses[x]; };
     return escapes(gelu.argument) || std::any_of(gelu.steps.begin(), gelu.steps.end() - 1, escapes);
   }
 
   // An epilogue works on the sum before it is rounded to the result's type.
-  std::optional<Folded> WithEpilogue(const Instruction& result) {
+  std::optional<LibraryMatmul> WithEpilogue(const Instruction& result) {
     if (config_.precision == Precision::kHighest && result.type() != Type::kF32)
       return std::nullopt;
-    const std::optional<Folded> folded = WithBias(result);
-    return folded ? folded : WithGelu(result);
+    const std::optional<LibraryMatmul> matmul = WithBias(result);
+    return matmul ? matmul : WithGelu(result);
   }
 
   const ModuleConfig& config_;
   const Target& target_;
-  absl::flat_hash_map<const Instruction*, Uses> uses_;
+  Users users_;
+  // The values that one of their users cannot compute as it goes.
+  absl::flat_hash_set<const Instruction*> need_memory_;
 };
 
 }  // namespace
 
-Status FoldIntoLibraryMatmuls(Module& core, const ModuleConfig& config, const Target& target) {
-  if (!config.libraries || !Occurs(core, {Opcode::kDot})) return OkStatus();
+Status ChooseProducts(Module& core, const ModuleConfig& config, const Target& target) {
+  if (!Occurs(core, {Opcode::kDot})) return OkStatus();
   for (const auto& computation : core.computations) {
     if (!Occurs(*computation, {Opcode::kDot})) continue;
-    Folder folder(*computation, config, target);
+    ProductChooser chooser(*computation, config, target);
     RETURN_IF_ERROR(Rewrite(core, *computation,
-                            [&](Instruction& value, Builder& b) { return folder.Fold(value, b); }));
+                            [&](Instruction& value, Builder& b) { return chooser.Choose(value, b); }));
   }
-  RETURN_IF_ERROR(Rewrite(core, {Opcode::kDot}, [&](Instruction& dot, Builder& b) {
-    return IntegerMatmul(dot, b, target);
-  }));
   RemoveDeadCode(core);
   return OkStatus();
 }

@@ -12,7 +12,7 @@ constexpr int64_t kLeastExtent = 256;
 
 // A matrix that lies transposed is padded as it lies, so that products with it and with its
 // transpose share one copy.
-Instruction* Padded(Builder& b, Instruction* operand, const Instruction& stored,
+Instruction* Padded(Builder& b, Instruction* operand, Instruction& stored,
                     const launch::Matrix& matrix, int64_t more_rows, int64_t more_columns) {
   if (more_rows == 0 && more_columns == 0) return operand;
   const Dims dims = operand->dims();
@@ -21,8 +21,7 @@ Instruction* Padded(Builder& b, Instruction* operand, const Instruction& stored,
                                matrix.row_stride() == 1 && matrix.column_stride() == dims[1] &&
                                (dims[0] == 1 || matrix.batch_stride() == dims[1] * dims[2]);
   if (!lies_transposed) return b.Pad(operand, zero, Dims(3), {0, more_rows, more_columns});
-  while (operand != &stored) operand = operand->operands[0];
-  operand = b.Reshape(operand, {dims[0], dims[2], dims[1]});
+  operand = b.Reshape(&stored, {dims[0], dims[2], dims[1]});
   return b.Transpose(b.Pad(operand, zero, Dims(3), {0, more_columns, more_rows}), {0, 2, 1});
 }
 

@@ -1,7 +1,7 @@
 #include "compiler/plan/loop_bands.h"
 
 #include <algorithm>
-#include <bit>
+#include "compiler/kernel/costs.h"
 
 namespace hlod {
 namespace {
@@ -14,11 +14,9 @@ constexpr int64_t kMaxPrivateArray = 128;
 constexpr int64_t kMaxPrivateBytes = 640;
 
 // A model of time, in cycles, that only has to rank the choices.
-constexpr double kLaunch = 3000;
 constexpr double kBarrier = 80;
 constexpr double kDependentInstruction = 3;
 constexpr double kInstructionsPerCycle = 64;  // On one multiprocessor.
-constexpr int64_t kAccessCost = 4;
 // Work takes this much longer with its state in global memory: in a kernel that was tiled for it,
 // and in a phase.
 constexpr double kLaunched = 1.5;
@@ -49,7 +47,7 @@ class BandPlanner {
       code += rows_.work[i].lines_per_row() * LineCost(i);
     }
     LoopBands bands{.rows = {rows_.count}, .by_threads = true};
-    const int64_t spread = std::bit_floor<uint64_t>(rows_.count / target_.multiprocessors);
+    const int64_t spread = PowerOfTwoAtMost(rows_.count / target_.multiprocessors);
     bands.threads = std::min({std::clamp<int64_t>(spread, kWarpSize, 4 * kWarpSize), rows_.count,
                               int64_t{target_.max_threads_per_block}});
     SizeArrays(bands);
@@ -111,7 +109,7 @@ class BandPlanner {
       const double latency =
           std::max(turns, kDependentInstruction) * point_cost + (is_serial ? 0 : kBarrier);
       const double throughput = blocks_each * issued * point_cost / kInstructionsPerCycle;
-      cycles += loop_.work[i].repeats * std::max(factor * throughput, std::min(latency, kLaunch));
+      cycles += loop_.work[i].repeats * std::max(factor * throughput, std::min(latency, kCyclesOfALaunch));
     }
     return cycles;
   }
@@ -121,7 +119,7 @@ class BandPlanner {
     for (size_t i = 0; i < costs_.size(); ++i) {
       const double instructions = kLaunched * loop_.work[i].lines * LineCost(i);
       cycles += loop_.work[i].repeats *
-                (kLaunch + instructions / kInstructionsPerCycle / target_.multiprocessors);
+                (kCyclesOfALaunch + instructions / kInstructionsPerCycle / target_.multiprocessors);
     }
     return cycles;
   }
@@ -148,7 +146,7 @@ class BandPlanner {
                  target_.shared_bytes_per_block / std::max<int64_t>(bands.shared_bytes, 1));
     const int64_t most = target_.max_threads_per_block / std::min<int64_t>(together, 4);
     return std::max<int64_t>(
-        std::min(std::bit_ceil<uint64_t>(wanted), std::bit_floor<uint64_t>(most)), kWarpSize);
+        std::min(PowerOfTwoAtLeast(wanted), PowerOfTwoAtMost(most)), kWarpSize);
   }
 
   void SizeArrays(LoopBands& bands) const {
@@ -216,22 +214,10 @@ bool LoopBands::IsSerial(const RowWork& work) const {
 }
 
 WorkCost CostOf(const RowWork& work) {
-  const Kernel& kernel = work.kernel;
-  WorkCost cost;
-  const auto add = [&](VariableSet variables, int64_t instructions) {
-    ((variables & OnlyVariable(RowWork::kTerm)) != 0 ? cost.per_term : cost.per_line) +=
-        instructions;
-  };
-  for (const NodeId id : kernel.graph.Reachable(Roots(kernel))) {
-    const Node& node = kernel.graph[id];
-    if (node.kind == Node::kOp) add(node.variables, OperationCost(node.opcode, node.type));
-    if (node.kind == Node::kFma) add(node.variables, 1);
-    if (node.kind == Node::kLoad) add(node.variables, kAccessCost);
-  }
-  for (const Store& store : kernel.stores)
-    add(kernel.graph.indices().VariablesOf(store.index), kAccessCost);
-  cost.per_term += std::ssize(kernel.reductions);
-  return cost;
+  constexpr AccessCosts kAccesses = {.load = 4, .store = 4};
+  const int64_t per_term = PointCost(work.kernel, kAccesses, OnlyVariable(RowWork::kTerm));
+  return {1 + PointCost(work.kernel, kAccesses) - per_term,
+          per_term + std::ssize(work.kernel.reductions)};
 }
 
 std::optional<LoopBands> ChooseBands(const LoopExcerpt& loop, const Target& target) {

@@ -6,12 +6,11 @@
 #include "compiler/passes/simplify/barriers.h"
 #include "compiler/plan/views.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/kernel/costs.h"
 
 namespace hlod {
 namespace {
 
-// A multiprocessor gets through this many in about the time of two launches.
-constexpr double kMaxMultiplications = 80 << 10;
 
 // For one multiprocessor. Rows can share out the batch, and the side opposite a weight.
 double Multiplications(const Instruction& dot, const std::vector<Dependence>& dependences,
@@ -39,7 +38,7 @@ bool HasOnlySmallDots(const Computation& body, const Target& target) {
     if (instruction->opcode == kDot)
       multiplications += Multiplications(*instruction, dependences, target);
   }
-  return multiplications <= kMaxMultiplications;
+  return multiplications <= 2 * kMultiplicationsOfALaunch;
 }
 
 }  // namespace hlod

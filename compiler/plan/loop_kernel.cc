@@ -1,7 +1,6 @@
 #include "compiler/plan/loop_kernel.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "compiler/plan/loop_bands.h"
@@ -16,7 +15,6 @@ constexpr size_t kMaxArrays = 400;
 // Bounds the code of one part.
 constexpr int64_t kMaxUnrolledCost = 200;
 
-int64_t PowerOfTwoAtLeast(int64_t n) { return std::bit_ceil<uint64_t>(n); }
 
 int64_t UnrollFor(int64_t turns, int64_t most, int64_t cost) {
   return std::min({turns, most, std::max<int64_t>(kMaxUnrolledCost / cost, 1)});
@@ -46,7 +44,7 @@ int64_t ShareTerms(const Kernel& part, const WorkCost& cost, PartSchedule& s) {
     if (s.lines > 1) s.team = std::min(s.team, PowerOfTwoAtLeast(s.terms));
     if (s.team > kWarpSize) pooled = part.threads / kWarpSize;
   }
-  s.unroll = std::bit_floor<uint64_t>(
+  s.unroll = PowerOfTwoAtMost(
       UnrollFor(PowerOfTwoAtLeast(CeilDiv(s.terms, s.team)), 16, cost.per_term));
   s.vector = std::gcd(std::gcd(s.unroll, s.terms), 4);
   return RoundUp(pooled, 4) * total_bytes;

@@ -40,7 +40,7 @@ void AddPrefetches(Kernel& part, absl::FunctionRef<bool(int64_t)> is_invariant,
       if (ahead == 0) continue;
       const NodeId exists =
           graph.IsWithin(graph.indices().Intern(atom) + ahead, atom.range.high + 1);
-      part.staged.push_back(graph.Load(load.type, load.immediate, load.index + ahead * coefficient,
+      part.prefetches.push_back(graph.Load(load.type, load.immediate, load.index + ahead * coefficient,
                                        graph.And(load.operands[0], exists)));
       break;
     }

@@ -10,7 +10,7 @@
 
 namespace hlod {
 
-// Adds those loads to the part's `staged` ones. Both functions take the number of an array.
+// Adds those loads to the part's `prefetches`. Both functions take the number of an array.
 void AddPrefetches(Kernel& part, absl::FunctionRef<bool(int64_t)> is_invariant,
                    absl::FunctionRef<bool(int64_t)> may_be_counter);
 

@@ -5,11 +5,11 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "compiler/kernel/product_schedule.h"
-#include "compiler/plan/prepare.h"
+#include "compiler/passes/products/products.h"
 #include "compiler/plan/product_shapes.h"
-#include "compiler/plan/storage.h"
 #include "compiler/plan/views.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/kernel/fusible.h"
 
 namespace hlod {
 namespace {
@@ -98,7 +98,7 @@ class Merger {
     Shape shape = first.shape;
     shape.dims[skinny.wide_dimension()] = group.ends.back();
     return b.Add(Opcode::kDot, std::move(shape), std::move(operands),
-                 Attributes(first.attributes).SetList(Attr::kSliceLimits, group.ends));
+                 Attributes(first.attributes).SetList(Attr::kPartEnds, group.ends));
   }
 
   std::deque<Group> groups_;

@@ -7,7 +7,6 @@
 #include "compiler/plan/buffer_assignment.h"
 #include "compiler/plan/computation_planner.h"
 #include "compiler/plan/deciding_values.h"
-#include "compiler/plan/prepare.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod {
@@ -156,7 +155,7 @@ StatusOr<Plan> MakePlan(Module canonical, const ModuleConfig& config, const Targ
   Module core = std::move(canonical);
   RETURN_IF_ERROR(CheckSizes(core));
   RETURN_IF_ERROR(LowerToCore(core, config, target, plan.launch, observer));
-  RETURN_IF_ERROR(PrepareForSchedules(core, config, target, observer));
+  RETURN_IF_ERROR(ShapeForSchedules(core, config, target, observer));
 
   Draft draft;
   const Boundary boundary = AddBoundary(core, draft);

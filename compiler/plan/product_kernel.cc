@@ -83,23 +83,17 @@ void TileSkinny(Kernel& kernel, const Dims& extents, const Skinny& skinny, Dims 
   kernel.blocks = schedule.batch * schedule.tiles().count();
 }
 
-// A smaller product would leave most of a tensor-core tile empty.
-bool FillsTensorCores(const Dims& extents) {
-  return std::max(extents[kM], extents[kN]) > 16 && extents[kK] >= 8;
-}
 
 }  // namespace
 
-DraftStep ProductKernel(const Scope& scope, std::span<const Instruction* const> members,
+DraftStep DotKernel(const Scope& scope, std::span<const Instruction* const> members,
                         absl::FunctionRef<bool(BufferId)> is_needed) {
   const Instruction& dot = *members[0];
   const Dims extents = Concat(dot.dims(), Dims{dot.operands[0]->dims()[2]});
-  const std::optional<Skinny> skinny = AsSkinny(dot, scope.target);
-  const bool on_tensor_cores =
-      skinny || (FitsTensorCores(dot, scope.target) && FillsTensorCores(extents));
+  const auto kernel = dot.attributes.as<ProductKernel>(Attr::kProductKernel);
   const Type sum_type =
       IsInteger(dot.type()) && BitWidth(dot.type()) < 32 ? Type::kS32 : ComputeType(dot.type());
-  const Type term_type = on_tensor_cores ? dot.operands[0]->type() : sum_type;
+  const Type term_type = kernel == ProductKernel::kPlain ? sum_type : dot.operands[0]->type();
 
   KernelBuilder builder(scope, extents);
   Graph& graph = builder.graph();
@@ -122,9 +116,9 @@ DraftStep ProductKernel(const Scope& scope, std::span<const Instruction* const> 
     if (is_needed(buffer)) builder.AddStore(buffer, place, value);
   }
 
-  if (skinny) {
-    TileSkinny(builder.kernel(), extents, *skinny, dot.list(Attr::kSliceLimits));
-  } else if (on_tensor_cores) {
+  if (kernel == ProductKernel::kSkinny) {
+    TileSkinny(builder.kernel(), extents, *AsSkinny(dot, scope.target), dot.list(Attr::kPartEnds));
+  } else if (kernel == ProductKernel::kTensor) {
     TileForTensorCores(builder.kernel(), extents, scope.target);
   } else {
     TilePlain(builder.kernel(), extents, scope.target);

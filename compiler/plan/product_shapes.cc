@@ -49,4 +49,12 @@ std::optional<Skinny> AsSkinny(const Instruction& dot, const Target& target) {
   return skinny;
 }
 
+ProductKernel KernelFor(const Instruction& dot, const Target& target) {
+  if (AsSkinny(dot, target)) return ProductKernel::kSkinny;
+  // A smaller product would leave most of a tensor-core tile empty.
+  const bool fills_tile =
+      std::max(dot.dims()[1], dot.dims()[2]) > 16 && dot.operands[0]->dims()[2] >= 8;
+  return fills_tile && FitsTensorCores(dot, target) ? ProductKernel::kTensor : ProductKernel::kPlain;
+}
+
 }  // namespace hlod

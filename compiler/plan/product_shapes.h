@@ -27,4 +27,7 @@ struct Skinny {
 
 std::optional<Skinny> AsSkinny(const Instruction& dot, const Target& target);
 
+// The kernel for a dot that no library runs.
+ProductKernel KernelFor(const Instruction& dot, const Target& target);
+
 }  // namespace hlod

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "compiler/launch/signature.h"
+#include "compiler/launch/library_call.h"
+#include "compiler/launch/library_support.h"
 
 namespace hlod {
 namespace {
@@ -31,6 +33,18 @@ void DescribeFeed(const Instruction& instruction, launch::Feed& feed) {
   for (const Shape& shape : instruction.attributes.shapes(Attr::kOperandLayouts)) {
     for (const Shape* leaf : Leaves(shape)) *feed.add_arrays() = DescribeArray(*leaf);
   }
+}
+
+// An operand may be larger than the part that is read of it, or be read for all of the batch.
+int64_t BytesMoved(const launch::Matmul& matmul, const Instruction& call) {
+  const int64_t elements_read[] = {matmul.batch() * matmul.m() * matmul.k(),
+                                   matmul.batch() * matmul.k() * matmul.n(), matmul.n()};
+  int64_t bytes = call.shape.byte_size();
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    const Shape& operand = call.operands[i]->shape;
+    bytes += std::min(elements_read[i] * ByteWidth(operand.type), operand.byte_size());
+  }
+  return bytes;
 }
 
 // Some results of a library call start as a copy of an operand, which is then not an input.
@@ -65,10 +79,12 @@ StatusOr<DraftSequence> RuntimeSteps(const Scope& scope, const Instruction& inst
     step.step.mutable_replica_id();
   } else if (Has(instruction.opcode, kCollective)) {
     DescribeCollective(instruction, *step.step.mutable_collective());
-  } else if (instruction.opcode == Opcode::kLibraryCall &&
-             step.step.mutable_library()->ParseFromString(
-                 instruction.attributes.bytes(Attr::kBackendConfig))) {
-    if (step.step.library().has_convolution()) {
+  } else if (instruction.opcode == Opcode::kLibraryCall) {
+    const launch::LibraryCall& call = *step.step.mutable_library() = LibraryCallOf(instruction);
+    if (call.has_matmul()) {
+      step.step.set_bytes_moved(BytesMoved(call.matmul(), instruction));
+      step.outputs.push_back(scope.draft.Temp(WorkspaceBytes(call.matmul(), scope.target.sm)));
+    } else if (call.has_convolution()) {
       step.step.set_bytes_moved(bytes - scope.draft.bytes(step.outputs.back()));  // The workspace.
     }
     CopyAliased(scope, instruction, step, steps);

@@ -11,10 +11,6 @@ namespace hlod {
 
 NodeId ConstantNode(Graph& graph, const Literal& scalar);
 
-// The type in which arithmetic on `type` is done.
-inline Type ComputeType(Type type) {
-  return IsFloat(type) && BitWidth(type) < 32 ? Type::kF32 : type;
-}
 
 // An operand may already have its compute type.
 NodeId ElementwiseNode(Graph& graph, const Instruction& instruction,

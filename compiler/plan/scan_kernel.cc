@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "compiler/plan/kernel_builder.h"
@@ -19,7 +18,6 @@ constexpr int64_t kWordsInFlight = 8;
 // Blocks share a row only if it has more tiles than this, since that takes a second launch.
 constexpr int64_t kFewTiles = 4;
 
-int64_t PowerOfTwoAtMost(int64_t n) { return std::bit_floor<uint64_t>(std::max<int64_t>(n, 1)); }
 
 // The 32-bit words of a total.
 int64_t Words(const Kernel& kernel) {
@@ -39,7 +37,7 @@ int64_t MaxUnroll(const Kernel& kernel, int64_t vector) {
 
 void SetSchedule(Kernel& kernel, const ScanSchedule& scan, const Target& target) {
   kernel.schedule = scan;
-  kernel.threads = std::clamp<int64_t>(std::bit_ceil<uint64_t>(scan.rows * scan.team), kWarpSize,
+  kernel.threads = std::clamp<int64_t>(PowerOfTwoAtLeast(scan.rows * scan.team), kWarpSize,
                                        std::max(BlockThreads(target), scan.team));
   kernel.blocks = CeilDiv(scan.rows * scan.team, kernel.threads);
 }
@@ -47,7 +45,7 @@ void SetSchedule(Kernel& kernel, const ScanSchedule& scan, const Target& target)
 // The fewer the rows, the more each has to have in flight.
 ScanSchedule AlongRows(const Kernel& kernel, int64_t rows, int64_t terms, const Target& target) {
   const int64_t vector = std::gcd(VectorLength(kernel, rows * terms, target), terms);
-  const int64_t vectors = std::bit_ceil<uint64_t>(terms / vector);
+  const int64_t vectors = PowerOfTwoAtLeast(terms / vector);
   const int64_t wanted = target.resident_threads() * kWordsInFlight / Words(kernel) / vector / rows;
   ScanSchedule scan{rows, terms, std::min(vectors, BlockThreads(target)), vector};
   const int64_t at_once = std::min(vectors, PowerOfTwoAtMost(wanted));

@@ -7,6 +7,7 @@
 #include "compiler/plan/views.h"
 #include "config/module_config.h"
 #include "config/target.h"
+#include "compiler/rewrite/users.h"
 
 namespace hlod {
 
@@ -15,10 +16,10 @@ struct Scope {
   Draft& draft;
   const ModuleConfig& config;
   const Target& target;
+  Users users;
   // By instruction id.
   std::vector<bool> stored;
   std::vector<BufferIds> buffers;  // One for each leaf of a stored value.
-  std::vector<int> users;
   std::vector<bool> decides;  // See DecidingValues.
 
   const BufferIds& BuffersOf(const Instruction& value) const {

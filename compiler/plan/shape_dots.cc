@@ -3,11 +3,12 @@
 #include "compiler/passes/expand/lower_dots.h"
 #include "compiler/plan/library_matmul.h"
 #include "compiler/plan/loop_dots.h"
-#include "compiler/plan/prepare.h"
-#include "compiler/plan/product_epilogues.h"
+#include "compiler/passes/products/products.h"
 #include "compiler/plan/product_shapes.h"
-#include "compiler/plan/scalar_ops.h"
+#include "compiler/kernel/graph.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/rewrite/users.h"
+#include "compiler/kernel/schedule.h"
 
 namespace hlod {
 namespace {
@@ -25,6 +26,39 @@ Status MakeReductions(Module& core, Computation& computation) {
   return Rewrite(core, computation, [](Instruction& x, Builder& b) {
     return x.opcode == Opcode::kDot ? AsReduction(x, b) : nullptr;
   });
+}
+
+// The work between a dot and memory: a chain of elementwise operations, each with one user, that
+// ends in a result, in loop state or in another dot. A lone bias is left to the library's epilogue.
+bool HasEpilogue(const Instruction& dot, const Users& users) {
+  bool has_more_than_bias = false;
+  for (const Instruction* value = users.Sole(&dot); value != nullptr; value = users.Sole(value)) {
+    if (value->opcode == Opcode::kTuple || value->opcode == Opcode::kDot) return has_more_than_bias;
+    if (value->opcode == Opcode::kReshape) continue;
+    if (!Has(value->opcode, kElementwise)) return false;
+    has_more_than_bias |=
+        value->opcode != Opcode::kAdd ||
+        std::ranges::count(value->operands, Opcode::kBroadcast, &Instruction::opcode) == 0;
+  }
+  return false;
+}
+
+// A product of few terms is bound by writing its result. If elementwise work follows, our kernel
+// with an epilogue moves a fraction of the bytes, so such dots are kept from the library.
+void PreferKernelsWithEpilogues(Computation& computation, const Target& target) {
+  constexpr int64_t kFewTerms = 64;
+  std::optional<Users> users;
+  for (const auto& dot : computation.instructions) {
+    // A small result stays in the cache, and is not worth the time that a kernel takes to compile.
+    if (dot->opcode != Opcode::kDot || dot->operands[0]->dims()[2] > kFewTerms ||
+        dot->shape.element_count() < 4 * target.resident_threads() ||
+        std::min(dot->dims()[1], dot->dims()[2]) < TensorProductSchedule::kSmallTile ||
+        !FitsTensorCores(*dot, target)) {
+      continue;
+    }
+    if (!users) users.emplace(computation);
+    if (HasEpilogue(*dot, *users)) dot->attributes.Set(Attr::kProductKernel, KernelFor(*dot, target));
+  }
 }
 
 // Each of about `wanted` pieces, whose length is a multiple of `step`, becomes a matrix of the

@@ -3,7 +3,6 @@
 
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/plan/prepare.h"
-#include "compiler/plan/tiling.h"
 #include "compiler/plan/views.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"

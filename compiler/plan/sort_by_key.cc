@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <numeric>
 
 #include "compiler/plan/tiling.h"
@@ -20,7 +19,6 @@ constexpr int64_t kMaxCandidates = 2048;
 constexpr int64_t kMinRadixItems = 8;
 constexpr int64_t kMaxScatterItems = 16;
 
-int64_t PowerOfTwoAtLeast(int64_t n) { return std::bit_ceil<uint64_t>(n); }
 
 int64_t CounterBytes(int64_t threads) {
   return (threads / kWarpSize + 1) * kRadixDigits * ByteWidth(Type::kS32);

@@ -2,7 +2,6 @@
 // shared memory. Longer rows are sorted tile by tile, and then merged by steps between tiles, each
 // round of which ends with a kernel that works within them.
 #include <algorithm>
-#include <bit>
 
 #include "compiler/plan/kernel_builder.h"
 #include "compiler/plan/kernels.h"
@@ -28,14 +27,14 @@ class NetworkPlanner {
       : scope_(scope),
         sort_(sort),
         axis_(AxisOf(sort)),
-        places_(std::bit_ceil<uint64_t>(axis_.along)),
+        places_(PowerOfTwoAtLeast(axis_.along)),
         buffers_(scope.BuffersOf(sort)) {
     for (const Instruction* operand : sort.operands) types_.push_back(operand->type());
     if (sort.flag(Attr::kIsStable)) ChooseTieBreaker();
     int64_t bytes = 0;
     for (const Type type : types_) bytes += ByteWidth(type);
     const int64_t threads = scope.target.max_threads_per_block;
-    tile_ = std::bit_floor<uint64_t>(std::clamp<int64_t>(kTileBytes / bytes, 2, 4 * threads));
+    tile_ = PowerOfTwoAtMost(std::clamp<int64_t>(kTileBytes / bytes, 2, 4 * threads));
   }
 
   DraftSequence Plan(absl::FunctionRef<bool(BufferId)> is_needed) {
@@ -156,12 +155,12 @@ KeyedSort AsKeyedSort(const Scope& scope, const Instruction& sort,
                       absl::FunctionRef<bool(BufferId)> is_needed) {
   const Axis axis = AxisOf(sort);
   // The end of a stable sort is the start of the opposite sort of the reversed row.
-  const bool from_end = sort.flag(Attr::kLargest);
+  const bool from_end = sort.flag(Attr::kKeptFromEnd);
   const auto key = [&sort, from_end](Graph& graph, std::span<const NodeId> parts) {
     const SortKey forward = ComparatorKey(graph, *sort.called[0], parts).value_or(SortKey{});
     return from_end ? Reversed(graph, forward) : forward;
   };
-  KeyedSort keyed{axis, {}, key, sort.integer(Attr::kK), axis.along, from_end};
+  KeyedSort keyed{axis, {}, key, sort.integer(Attr::kKept), axis.along, from_end};
   auto result = scope.BuffersOf(sort).begin();
   for (const Instruction* operand : sort.operands) {
     const auto read = [=](KernelBuilder& builder, const Index& row, const Index& place) {

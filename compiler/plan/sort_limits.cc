@@ -40,7 +40,7 @@ void Limit(Instruction& sort, const Box& box) {
   const int64_t dimension = sort.list(Attr::kDimensions)[0];
   const int64_t first = box[dimension].high + 1;
   const int64_t last = sort.operands[0]->dims()[dimension] - box[dimension].low;
-  sort.attributes.Set(Attr::kK, std::min(first, last)).Set(Attr::kLargest, last < first);
+  sort.attributes.Set(Attr::kKept, std::min(first, last)).Set(Attr::kKeptFromEnd, last < first);
 }
 
 void LimitSorts(Computation& computation) {
@@ -60,10 +60,11 @@ void LimitSorts(Computation& computation) {
 
 }  // namespace
 
-void LimitSorts(Module& core) {
+Status LimitSorts(Module& core) {
   for (const auto& computation : core.computations) {
     if (Occurs(*computation, {Opcode::kSort})) LimitSorts(*computation);
   }
+  return OkStatus();
 }
 
 }  // namespace hlod

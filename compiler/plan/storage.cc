@@ -10,6 +10,8 @@
 #include "compiler/kernel/graph.h"
 #include "compiler/plan/attention_operands.h"
 #include "compiler/plan/views.h"
+#include "compiler/kernel/costs.h"
+#include "compiler/kernel/fusible.h"
 
 namespace hlod {
 namespace {
@@ -18,7 +20,6 @@ namespace {
 constexpr double kFreeCost = 48;
 // A value that costs this much is stored if repeating it adds more work than a launch takes.
 constexpr double kNotableCost = 8;
-constexpr double kWorkOfALaunch = 1 << 24;
 // Limits on a kernel's size, which keep compiling quick and recursion shallow.
 constexpr double kMaxRepeatedCost = 600;
 constexpr double kMaxWeight = 500;
@@ -79,10 +80,8 @@ bool KeepsIndex(const Instruction& user, size_t operand) {
 
 class StorageChooser {
  public:
-  StorageChooser(const Computation& computation,
-                 const std::vector<std::vector<const Instruction*>>& library_operands)
+  explicit StorageChooser(const Computation& computation)
       : instructions_(computation.instructions),
-        library_operands_(library_operands),
         stored_(instructions_.size()),
         is_costly_(instructions_.size()),
         users_(instructions_.size()),
@@ -102,20 +101,13 @@ class StorageChooser {
  private:
   void Require(const Instruction& value) { stored_[SkipReshapes(value).id] = true; }
 
-  std::span<Instruction* const> Fused(const Instruction& instruction) const {
-    if (!library_operands_[instruction.id].empty()) return {};
-    return FusedOperands(instruction);
-  }
 
   void CountAndRequire(const Instruction& instruction) {
     if (!IsFusible(instruction)) stored_[instruction.id] = true;
-    for (const Instruction* operand : library_operands_[instruction.id]) Require(*operand);
-    if (library_operands_[instruction.id].empty()) {
-      const size_t unfused = instruction.operands.size() - Fused(instruction).size();
-      for (size_t i = 0; i < unfused; ++i) Require(*instruction.operands[i]);
-    }
+    const size_t unfused = instruction.operands.size() - FusedOperands(instruction).size();
+    for (size_t i = 0; i < unfused; ++i) Require(*instruction.operands[i]);
     const bool passes_on = IsView(instruction) && !stored_[instruction.id];
-    for (const Instruction* operand : Fused(instruction)) {
+    for (const Instruction* operand : FusedOperands(instruction)) {
       users_[operand->id] += passes_on ? std::min(users_[instruction.id], 1 << 10) : 1;
     }
   }
@@ -164,7 +156,7 @@ class StorageChooser {
         std::ranges::all_of(uses, is_once)) {
       return false;
     }
-    if (cost >= kNotableCost && repeats >= 3 * Elements(value) && repeats * cost > kWorkOfALaunch)
+    if (cost >= kNotableCost && repeats >= 3 * Elements(value) && repeats * cost > kInstructionsOfALaunch)
       return true;
     if (uses.size() <= 1) return false;
     return (is_costly_[value.id] && repeats > 0) || uses.size() >= kMaxUses ||
@@ -196,7 +188,7 @@ class StorageChooser {
     if (!stored_[instruction.id]) stored_[instruction.id] = IsWorthStoring(instruction);
     std::vector<Use> uses = std::move(uses_[instruction.id]);
     if (!IsFusible(instruction)) {
-      for (const Instruction* operand : Fused(instruction)) {
+      for (const Instruction* operand : FusedOperands(instruction)) {
         const uint64_t side = instruction.opcode == Opcode::kDot ? operand->id : 0;
         AddUse(*operand, {instruction.id, side, Evaluations(instruction, *operand)});
       }
@@ -228,7 +220,6 @@ class StorageChooser {
   }
 
   const std::vector<std::unique_ptr<Instruction>>& instructions_;
-  const std::vector<std::vector<const Instruction*>>& library_operands_;
   std::vector<bool> stored_;
   std::vector<bool> is_costly_;  // To compute more than once.
   std::vector<int> users_;       // Counted through views.
@@ -238,54 +229,12 @@ class StorageChooser {
 
 }  // namespace
 
-bool IsFusible(const Instruction& instruction) {
-  if (!instruction.shape.is_array() || instruction.shape.element_count() == 0) return false;
-  switch (instruction.opcode) {
-    case Opcode::kConstant:
-      return instruction.shape.element_count() == 1;
-    case Opcode::kDynamicUpdateSlice:
-      // Rewriting the whole array costs little more than an update of most of it.
-      return 2 * Elements(*instruction.operands[1]) > Elements(instruction);
-    case Opcode::kBitcastConvert:
-    case Opcode::kConcatenate:
-    case Opcode::kDynamicSlice:
-    case Opcode::kGather:
-    case Opcode::kIota:
-    case Opcode::kPad:
-      return true;
-    default:
-      return IsView(instruction) || Has(instruction.opcode, kElementwise);
-  }
-}
 
-std::span<Instruction* const> UpdatedOperands(const Instruction& instruction) {
-  const std::span operands(instruction.operands);
-  if (instruction.opcode == Opcode::kScatter) return operands.first(operands.size() / 2);
-  const bool is_update =
-      instruction.opcode == Opcode::kDynamicUpdateSlice && !IsFusible(instruction);
-  return operands.first(is_update ? 1 : 0);
-}
 
-std::span<Instruction* const> FusedOperands(const Instruction& instruction) {
-  using enum Opcode;
-  constexpr Opcode kKernels[] = {kAttention, kDot, kDynamicUpdateSlice, kPrefix, kReduce, kScatter,
-                                 kSort,      kTopK};
-  if (!IsFusible(instruction) && std::ranges::count(kKernels, instruction.opcode) == 0) return {};
-  return std::span(instruction.operands).subspan(UpdatedOperands(instruction).size());
-}
 
-std::vector<int> CountUsers(const Computation& computation) {
-  std::vector<int> users(computation.instructions.size());
-  for (const auto& instruction : computation.instructions) {
-    for (const Instruction* operand : instruction->operands) ++users[operand->id];
-  }
-  return users;
-}
 
-std::vector<bool> ChooseStored(
-    const Computation& computation,
-    const std::vector<std::vector<const Instruction*>>& library_operands) {
-  return StorageChooser(computation, library_operands).Choose();
+std::vector<bool> ChooseStored(const Computation& computation) {
+  return StorageChooser(computation).Choose();
 }
 
 void ForEachInvolved(std::span<Instruction* const> values, const std::vector<bool>& stored,

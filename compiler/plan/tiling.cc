@@ -1,10 +1,10 @@
 #include "compiler/plan/tiling.h"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
 #include "compiler/plan/traffic.h"
+#include "compiler/kernel/costs.h"
 
 namespace hlod {
 namespace {
@@ -18,17 +18,8 @@ constexpr int64_t kMaxHeldElements = 32;
 // A kernel may declare 48 KiB. This leaves room for its small arrays.
 constexpr int64_t kStaticSharedBytes = 40 << 10;
 
-int64_t PowerOfTwoAtLeast(int64_t n) { return std::bit_ceil<uint64_t>(n); }
 
-int64_t Cost(const Kernel& kernel) {
-  int64_t cost = 1;
-  for (const NodeId id : kernel.graph.Reachable(Roots(kernel))) {
-    const Node& node = kernel.graph[id];
-    if (node.kind == Node::kOp) cost += OperationCost(node.opcode, node.type);
-    if (node.kind == Node::kLoad || node.kind == Node::kFma) ++cost;
-  }
-  return cost;
-}
+int64_t Cost(const Kernel& kernel) { return 1 + PointCost(kernel, {.load = 1}); }
 
 // Of one set of the results of all reductions.
 int64_t TotalBytes(const Kernel& kernel) {
@@ -117,7 +108,7 @@ bool TileTranspose(Kernel& kernel, int64_t elements, int64_t vector) {
     if (!own || (grain && own != grain) || words + size > kMaxWords) continue;
     grain = own;
     words += size;
-    kernel.staged.push_back(id);
+    kernel.transposed.push_back(id);
   }
   if (!grain) return false;
   vector =
@@ -157,7 +148,7 @@ std::optional<RowSchedule> HoldRow(RowSchedule rows, int64_t max_unroll, int64_t
 
 // A row that is too long for registers waits in shared memory between passes, as far as it fits.
 // Where several rows fit a multiprocessor, it loads one while it works on another.
-void StageRow(Kernel& kernel, RowSchedule& rows, const std::vector<NodeId>& loads,
+void HoldInSharedMemory(Kernel& kernel, RowSchedule& rows, const std::vector<NodeId>& loads,
               const Target& target) {
   constexpr int64_t kForTotals = 4 << 10;
   const std::vector<int> depths = ReductionDepths(kernel);
@@ -169,14 +160,14 @@ void StageRow(Kernel& kernel, RowSchedule& rows, const std::vector<NodeId>& load
   for (const NodeId id : loads) {
     const int64_t with_it = element_bytes + ByteWidth(kernel.graph[id].type);
     if (depths[id] > 0 || bytes_for(with_it) > target.shared_bytes_per_block - kForTotals) continue;
-    kernel.staged.push_back(id);
+    kernel.held.push_back(id);
     element_bytes = with_it;
   }
-  if (kernel.staged.size() == loads.size()) rows.unroll = 1;
+  if (kernel.held.size() == loads.size()) rows.unroll = 1;
   const int64_t sharing =
       target.shared_bytes_per_block / (rows.terms * element_bytes + 2 * kForTotals);
-  if (!kernel.staged.empty() && rows.results > target.multiprocessors)
-    rows.team = std::max(rows.team / std::clamp<int64_t>(std::bit_floor<uint64_t>(sharing), 1, 4),
+  if (!kernel.held.empty() && rows.results > target.multiprocessors)
+    rows.team = std::max(rows.team / std::clamp<int64_t>(PowerOfTwoAtMost(sharing), 1, 4),
                          int64_t{kWarpSize});
   kernel.dynamic_shared_bytes = bytes_for(element_bytes);
 }
@@ -219,17 +210,17 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
     const bool rows_are_few = revisits || rows.results < 4 * target.multiprocessors;
     rows.team = rows_are_few ? target.max_threads_per_block : BlockThreads(target);
     rows.unroll = std::min(max_unroll, preferred_unroll);
-    if (revisits) StageRow(kernel, rows, row_loads, target);
+    if (revisits) HoldInSharedMemory(kernel, rows, row_loads, target);
   }
 
   int64_t teams =
       std::clamp<int64_t>(BlockThreads(target) / rows.team, 1, PowerOfTwoAtLeast(rows.results));
-  if (!kernel.staged.empty()) teams = 1;
+  if (!kernel.held.empty()) teams = 1;
   if (rows.band > 0) {
     // Teams pool a row of totals in shared memory.
     const bool totals_fit =
         rows.team * rows.unroll * rows.vector * TotalBytes(kernel) <= kStaticSharedBytes;
-    teams = totals_fit ? std::gcd(rows.band, std::bit_floor<uint64_t>(teams)) : 1;
+    teams = totals_fit ? std::gcd(rows.band, PowerOfTwoAtMost(teams)) : 1;
   }
   teams = std::max(teams, kWarpSize / rows.team);
   kernel.schedule = rows;
@@ -322,7 +313,6 @@ int64_t VectorLength(const Kernel& kernel, int64_t points, const Target& target)
   return vector;
 }
 
-bool IsLongRow(const Axis& axis) { return axis.inner <= 4 && axis.along >= 8 * kWarpSize; }
 
 bool WantsTranspose(const Kernel& kernel, int64_t elements) {
   return std::ranges::any_of(Loads(kernel), [&](NodeId id) {

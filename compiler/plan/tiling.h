@@ -29,9 +29,6 @@ void TileElementwise(Kernel& kernel, int64_t elements, const Target& target);
 // For a kernel whose variables are the result and the term. See RowSchedule for `band`.
 void TileReduction(Kernel& kernel, const Axis& axis, int64_t band, const Target& target);
 
-// Whether there are many terms and only a few results between one and the next, as with the
-// coordinates of points. Such a reduction runs along rows.
-bool IsLongRow(const Axis& axis);
 
 // Whether rows of this length stay in registers, as they must for a reduction across them.
 bool CanReduceAcross(int64_t terms, const Target& target);

@@ -98,7 +98,7 @@ int64_t BytesMoved(const Kernel& kernel, const Dims& extents, const Dims& input_
   for (const Sweep& sweep : Sweeps(kernel)) {
     std::vector<double> touched(input_bytes.size());
     for (const NodeId id : LoadsBehind(graph, sweep.roots)) {
-      if (std::ranges::count(kernel.staged, id) > 0 && !on_chip.insert(id).second) continue;
+      if (std::ranges::count(kernel.held, id) > 0 && !on_chip.insert(id).second) continue;
       const Node& load = graph[id];
       touched[load.immediate] +=
           Evaluations(graph.indices().VariablesOf(load.index), extents) * ByteWidth(load.type);

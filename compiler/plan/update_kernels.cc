@@ -3,8 +3,8 @@
 #include "compiler/plan/kernel_builder.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/scalar_ops.h"
-#include "compiler/plan/storage.h"
 #include "compiler/plan/tiling.h"
+#include "compiler/kernel/fusible.h"
 
 namespace hlod {
 namespace {

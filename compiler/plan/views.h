@@ -3,6 +3,7 @@
 
 #include "compiler/hlo/module.h"
 #include "compiler/kernel/index.h"
+#include "config/target.h"
 
 namespace hlod {
 
@@ -33,5 +34,9 @@ struct Axis {
 inline Axis AxisOf(const Instruction& instruction) {
   return Axis::Of(instruction.operands[0]->dims(), instruction.list(Attr::kDimensions));
 }
+
+// Whether there are many terms and only a few results between one and the next, as with the
+// coordinates of points. Such a reduction runs along rows.
+inline bool IsLongRow(const Axis& axis) { return axis.inner <= 4 && axis.along >= 8 * kWarpSize; }
 
 }  // namespace hlod

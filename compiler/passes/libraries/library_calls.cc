@@ -6,6 +6,7 @@
 #include "compiler/passes/libraries/library_rules.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
+#include "compiler/launch/library_call.h"
 
 namespace hlod {
 
@@ -13,8 +14,7 @@ Instructions CallLibrary(Builder& b, const launch::LibraryCall& call,
                          const LibraryOperands& operands) {
   Instructions arrays = operands.inputs;
   std::vector<Shape> shapes = operands.fresh;
-  Attributes attributes;
-  attributes.SetBytes(Attr::kBackendConfig, call.SerializeAsString());
+  Attributes attributes = CallAttributes(call);
   if (operands.updated != nullptr) {
     attributes.SetList(Attr::kAliases, {operands.updated_position, std::ssize(arrays)});
     arrays.push_back(operands.updated);

@@ -70,13 +70,6 @@ std::vector<Dependence> DependencesOf(const Computation& body) {
   return dependences;
 }
 
-UserCounts UsersIn(const Computation& body) {
-  UserCounts users;
-  for (const auto& instruction : body.instructions) {
-    for (const Instruction* operand : instruction->operands) ++users[operand];
-  }
-  return users;
-}
 
 Instruction* Iterations::Invariant(const Instruction& value) {
   if (const std::optional<int64_t> index = StateIndex(value)) return state_[*index];

@@ -20,9 +20,6 @@ enum class Dependence : uint8_t {
 // By instruction id. What cannot be computed for many iterations at once counts as carried.
 std::vector<Dependence> DependencesOf(const Computation& body);
 
-// How often each instruction is an operand. Unlike a table by id, it lasts through a rewrite.
-using UserCounts = absl::flat_hash_map<const Instruction*, int>;
-UserCounts UsersIn(const Computation& body);
 
 class Iterations {
  public:

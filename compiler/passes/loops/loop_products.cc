@@ -12,6 +12,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/rewrite/values.h"
+#include "compiler/rewrite/users.h"
 
 namespace hlod {
 namespace {
@@ -68,10 +69,10 @@ Instruction* DotLike(Builder& b, const Instruction& dot, Instruction* lhs, Instr
 }
 
 // The gradient of an RNN that concatenates its input and its state may need only the state's part.
-Instruction* NarrowProduct(const Instruction& slice, Builder& b, UserCounts& users) {
+Instruction* NarrowProduct(const Instruction& slice, Builder& b, const Users& users) {
   Instruction* whole = slice.operands[0];
   const Instruction& dot = whole->opcode == Opcode::kReshape ? *whole->operands[0] : *whole;
-  if (dot.opcode != Opcode::kDot || users[whole] != 1 || users[&dot] != 1 ||
+  if (dot.opcode != Opcode::kDot || users.Count(whole) != 1 || users.Count(&dot) != 1 ||
       whole->shape.rank() == 0 || whole->dims().back() != dot.dims()[2] ||
       !std::equal(slice.dims().begin(), slice.dims().end() - 1, whole->dims().begin())) {
     return nullptr;
@@ -95,10 +96,10 @@ const Instruction* PartsOf(const Instruction& dot) {
 // [x, h] W is x W1 + h W2, of which the first need not wait for the recurrence. That saves
 // a launch too, unless something else needs [x, h].
 bool IsWorthSplitting(const Instruction& dot, const std::vector<Dependence>& dependences,
-                      UserCounts& users) {
+                      const Users& users) {
   const Instruction* parts = PartsOf(dot);
   if (parts == nullptr || parts->operands.size() != 2 || BitWidth(dot.type()) < 32) return false;
-  if (users[parts] != 1 || users[dot.operands[0]] != 1) return false;
+  if (users.Count(parts) != 1 || users.Count(dot.operands[0]) != 1) return false;
   const auto [least, most] =
       std::minmax(dependences[parts->operands[0]->id], dependences[parts->operands[1]->id]);
   return dependences[dot.operands[1]->id] == kInvariant && least == kCounters && most == kCarried;
@@ -116,7 +117,7 @@ Instruction* SplitProduct(const Instruction& dot, Builder& b) {
 }
 
 Status ReshapeProducts(Module& module, Computation& body, int64_t trips, const Target& target) {
-  UserCounts users = UsersIn(body);
+  const Users users(body);
   absl::flat_hash_map<const Instruction*, bool> splits;
   const std::vector<Dependence> dependences = DependencesOf(body);
   const int64_t room = RoomForStacks(body, target);
@@ -149,7 +150,7 @@ class LoopBatcher {
         body_(*loop.called[1]),
         target_(target),
         dependences_(DependencesOf(body_)),
-        users_(UsersIn(body_)),
+        users_(body_),
         next_(body_.root->operands) {
     for (int64_t i = 0; i < std::ssize(next_); ++i) {
       if (MayReorder(next_[i]->type(), precision)) FindTerms(i);
@@ -198,9 +199,9 @@ class LoopBatcher {
   // No `convert` is looked through: the terms would be summed in another type than the total's.
   std::optional<Instructions> ChainOf(Instruction* term) {
     Instructions chain = {term};
-    while (users_[chain.back()] == 1 && Rearranges(*chain.back()))
+    while (users_.Count(chain.back()) == 1 && Rearranges(*chain.back()))
       chain.push_back(chain.back()->operands[0]);
-    if (users_[chain.back()] != 1 || !CanBeLate(*chain.back())) return std::nullopt;
+    if (users_.Count(chain.back()) != 1 || !CanBeLate(*chain.back())) return std::nullopt;
     return chain;
   }
 
@@ -210,7 +211,7 @@ class LoopBatcher {
     for (Instructions pending = {next_[total]}; !pending.empty();) {
       Instruction* x = pending.back();
       pending.pop_back();
-      if (users_[x] != 1) continue;
+      if (users_.Count(x) != 1) continue;
       has_total |= StateIndex(*x) == total;
       if (x->opcode == Opcode::kAdd) {
         pending.insert(pending.end(), x->operands.begin(), x->operands.end());
@@ -341,7 +342,7 @@ class LoopBatcher {
   Computation& body_;
   const Target& target_;
   const std::vector<Dependence> dependences_;
-  UserCounts users_;
+  const Users users_;
   const Instructions next_;  // The state after an iteration, as it was.
   Instructions early_;
   std::vector<Term> terms_;

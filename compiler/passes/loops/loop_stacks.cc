@@ -3,16 +3,15 @@
 #include <optional>
 #include <utility>
 
-#include "compiler/passes/loops/loop_iterations.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/rewrite/values.h"
+#include "compiler/rewrite/users.h"
 
 namespace hlod {
 namespace {
 
-constexpr char kUnread[] = "unread";
 constexpr int kMaxDepth = 4;
 
 // The value `first + step * n` in iteration n.
@@ -58,19 +57,18 @@ StatusOr<Instruction*> MarkStacksOf(Instruction& loop, Builder& b, const Target&
   const int64_t trips = TripCount(loop).value_or(0);
   if (trips < 2) return nullptr;
   const Computation& body = *loop.called[1];
-  UserCounts users = UsersIn(body);
+  const Users users(body);
   Instructions state = loop.operands[0]->operands;
   for (int64_t i = 0; i < std::ssize(state); ++i) {
     const Instruction& next = *body.root->operands[i];
     // A smaller stack might be copied into shared memory.
     if (next.opcode != Opcode::kDynamicUpdateSlice || StateIndex(*next.operands[0]) != i ||
-        users[next.operands[0]] != 1 || users[&next] != 1 ||
+        users.Count(next.operands[0]) != 1 || users.Count(&next) != 1 ||
         next.shape.byte_size() <= target.shared_bytes_per_block ||
         !OverwritesEveryLayer(next, loop, trips)) {
       continue;
     }
-    state[i] = b.Add(Opcode::kBroadcast, next.shape, {b.Scalar(next.type(), 0)},
-                     Attributes().SetBytes(Attr::kCustomCallTarget, kUnread));
+    state[i] = b.Add(Opcode::kUninitialized, next.shape, {});
   }
   loop.operands[0] = b.Tuple(state);
   return nullptr;
@@ -85,10 +83,5 @@ Status MarkUnreadStacks(Module& module, const Target& target) {
   });
 }
 
-bool IsUnread(const Instruction& value) {
-  const Instruction& source = value.opcode == Opcode::kConvert ? *value.operands[0] : value;
-  return source.opcode == Opcode::kBroadcast &&
-         source.attributes.bytes(Attr::kCustomCallTarget) == kUnread;
-}
 
 }  // namespace hlod

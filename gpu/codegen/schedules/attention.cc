@@ -72,7 +72,7 @@ class AttentionEmitter {
         ir_(emitter.ir()),
         graph_(emitter.graph()),
         schedule_(schedule),
-        parts_(AttentionParts::Of(emitter.kernel())),
+        parts_(*emitter.kernel().attention),
         streamed_(parts_.Streamed()),
         block_(emitter, schedule, parts_),
         warp_(emitter.Quotient(emitter.thread(), kWarpSize)) {

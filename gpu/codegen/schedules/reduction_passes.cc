@@ -122,13 +122,13 @@ void StoreResults(Emitter& emitter, const ReductionPass& pass, std::span<const R
 
 Values VisitTerms(Emitter& emitter, const ReductionPass& pass, std::span<const ResultLane> lanes,
                   std::span<const Point::Coordinate> terms, const Values& totals,
-                  std::span<const Values> staged) {
+                  std::span<const Values> held) {
   std::vector<NodeId> nodes;
   std::vector<Store> stores;
   for (size_t term = 0; term < terms.size(); ++term) {
     for (const ResultLane& lane : lanes) {
       Point point = lane.At(terms[term]);
-      if (!staged.empty()) point.Give(emitter.kernel().staged, emitter.Wrap(staged[term]));
+      if (!held.empty()) point.Give(emitter.kernel().held, emitter.Wrap(held[term]));
       for (const Reduction* reduction : pass.reductions) {
         std::ranges::copy(point(reduction->terms), back_inserter(nodes));
       }

@@ -55,10 +55,10 @@ void StoreResults(Emitter& emitter, const ReductionPass& pass, std::span<const R
                   NodeId is_chosen);
 
 // Does the pass's work for each lane at each of the terms. `totals` has every lane's, in turn. If
-// there are `staged` values, they are those of the kernel's staged loads at each of the terms.
+// there are `held` values, they are those of the kernel's held loads at each of the terms.
 Values VisitTerms(Emitter& emitter, const ReductionPass& pass, std::span<const ResultLane> lanes,
                   std::span<const Point::Coordinate> terms, const Values& totals,
-                  std::span<const Values> staged = {});
+                  std::span<const Values> held = {});
 
 // The `number`th of the equal parts of `values` that have `size` elements each.
 Values Part(const Values& values, size_t number, size_t size);

@@ -7,10 +7,10 @@
 namespace hlod {
 namespace {
 
-// Asks the cache for the staged loads that vary with the term, or for the others.
+// Asks the cache for the prefetches that vary with the term, or for the others.
 void Prefetch(Emitter& emitter, Point point, bool by_term) {
   IrBuilder& ir = emitter.ir();
-  for (const NodeId id : emitter.kernel().staged) {
+  for (const NodeId id : emitter.kernel().prefetches) {
     if (((emitter.graph()[id].variables & OnlyVariable(1)) != 0) != by_term) continue;
     const NodeId copy = point(id);
     const Node load = emitter.graph()[copy];

@@ -1,4 +1,3 @@
-#include <bit>
 
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
@@ -21,7 +20,7 @@ class RowEmitter {
         team_(emitter.Quotient(emitter.thread(), schedule.team)),
         member_(emitter.Remainder(emitter.thread(), schedule.team)),
         turns_(CeilDiv(schedule.terms / schedule.vector, schedule.team * schedule.unroll)) {
-    if (emitter.kernel().staged.empty()) return;
+    if (emitter.kernel().held.empty()) return;
     staging_ = emitter.ir().DynamicShared();
     // The registers must not be what keeps blocks from sharing a multiprocessor.
     emitter.ir().ShareRegistersAmong(std::min<int64_t>(1024 / emitter.kernel().threads, 4));
@@ -64,13 +63,13 @@ class RowEmitter {
             emitter_.Below(tail + member_, schedule_.terms)};
   }
 
-  // Calls `visit` with each part of each staged load: its slot in shared memory, and the first of
+  // Calls `visit` with each part of each held load: its slot in shared memory, and the first of
   // the thread's terms that it holds. The slots are the thread's own, so they need no barrier.
   void ForEachSlot(const Index& turn,
                    absl::FunctionRef<void(NodeId, Pointer, int64_t first, int64_t count)> visit) {
     const int64_t terms = schedule_.unroll * schedule_.vector;
     int64_t offset = 0;
-    for (const NodeId load : emitter_.kernel().staged) {
+    for (const NodeId load : emitter_.kernel().held) {
       const Type type = graph_[load].type;
       const int64_t length = std::min(schedule_.vector, kVectorBytes / ByteWidth(type));
       const int64_t parts = terms / length;
@@ -85,7 +84,7 @@ class RowEmitter {
 
   // Asks for the whole row before it waits for any of it.
   void Stage(const ResultLane& lane, const Index& head) {
-    if (emitter_.kernel().staged.empty()) return;
+    if (emitter_.kernel().held.empty()) return;
     Repeat(emitter_, turns_, [&](const Index& turn) {
       const Coordinates terms = Terms(head, turn);
       ForEachSlot(turn, [&](NodeId load, Pointer slot, int64_t first, int64_t count) {
@@ -97,8 +96,8 @@ class RowEmitter {
     emitter_.AwaitCopies();
   }
 
-  // The values of the staged loads at each of the thread's terms.
-  std::vector<Values> Staged(const Index& turn) {
+  // The values of the held loads at each of the thread's terms.
+  std::vector<Values> Held(const Index& turn) {
     std::vector<Values> values(schedule_.unroll * schedule_.vector);
     ForEachSlot(turn, [&](NodeId load, Pointer slot, int64_t first, int64_t count) {
       const Values vector = emitter_.ir().Load(slot, graph_[load].type, count);
@@ -123,7 +122,7 @@ class RowEmitter {
       Values totals = emitter_.Loop(
           turns_, inits,
           [&](const Index& turn, const Values& so_far) {
-            return VisitTerms(emitter_, pass, lanes, Terms(head, turn), so_far, Staged(turn));
+            return VisitTerms(emitter_, pass, lanes, Terms(head, turn), so_far, Held(turn));
           },
           Unrolling::kNever);
       if (schedule_.terms % schedule_.vector != 0) {
@@ -145,7 +144,7 @@ class RowEmitter {
     emitter_.If(graph_.IsBelow(emitter_.Remainder(emitter_.thread(), kWarpSize), 1),
                 [&] { shared.Write(emitter_.Quotient(emitter_.thread(), kWarpSize), totals); });
     emitter_.ir().Barrier();
-    const int64_t lanes = std::bit_ceil<uint64_t>(warps);
+    const int64_t lanes = PowerOfTwoAtLeast(warps);
     const Index warp = emitter_.Remainder(emitter_.thread(), lanes);
     totals = shared.Read(team_ * warps + emitter_.Remainder(warp, warps));
     return PoolInLanes(emitter_, pass, schedule_.together,

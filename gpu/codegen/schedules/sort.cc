@@ -59,7 +59,7 @@ void EmitNetwork(Emitter& emitter, const SharedArrays& slots, int64_t tile, int6
 void EmitSchedule(Emitter& emitter, const SortSchedule& schedule) {
   const Reduction& sort = emitter.kernel().reductions[0];
   const int64_t segment =
-      std::min<int64_t>(schedule.tile, std::bit_ceil<uint64_t>(schedule.length));
+      std::min<int64_t>(schedule.tile, PowerOfTwoAtLeast(schedule.length));
   const int64_t row_tiles = CeilDiv(schedule.length, schedule.tile);
   const Index first_row = emitter.Quotient(emitter.block(), row_tiles) * (schedule.tile / segment);
   const Index first_place = emitter.Remainder(emitter.block(), row_tiles) * schedule.tile;
@@ -94,7 +94,7 @@ void EmitSchedule(Emitter& emitter, const ExchangeSchedule& schedule) {
   Graph& graph = emitter.graph();
   const Kernel& kernel = emitter.kernel();
   const Reduction& sort = kernel.reductions[0];
-  const int64_t places = std::bit_ceil<uint64_t>(schedule.length);
+  const int64_t places = PowerOfTwoAtLeast(schedule.length);
   const Index thread = emitter.block() * kernel.threads + emitter.thread();
   const Point::Coordinate row = emitter.Below(emitter.Quotient(thread, places / 2), schedule.rows);
   const Value pair = emitter.EmitIndex(emitter.Remainder(thread, places / 2));

@@ -1,7 +1,6 @@
 #include "gpu/codegen/schedules/tensor_cores.h"
 
 #include <algorithm>
-#include <bit>
 #include <limits>
 #include <numeric>
 
@@ -96,7 +95,7 @@ Pointer SharedTile::At(const Index& position, const Index& feature) const {
 SharedTile::Chunk SharedTile::ChunkOf(const Index& turn, Source source) const {
   Graph& graph = emitter_->graph();
   const int64_t length = ChunkLength(layout_.type);
-  const int64_t team = std::bit_ceil<uint64_t>(layout_.length / length);
+  const int64_t team = PowerOfTwoAtLeast(layout_.length / length);
   const Index number = turn * emitter_->kernel().threads + emitter_->thread();
   const Index line = emitter_->Quotient(number, team);
   const Index start = emitter_->Remainder(number, team) * length;
@@ -137,7 +136,7 @@ void SharedTile::Write(std::span<const Chunk> chunks) const {
 
 void SharedTile::Fill(Source source) const {
   const Graph& graph = emitter_->graph();
-  const int64_t team = std::bit_ceil<uint64_t>(layout_.length / ChunkLength(layout_.type));
+  const int64_t team = PowerOfTwoAtLeast(layout_.length / ChunkLength(layout_.type));
   int64_t turns = CeilDiv(layout_.lines * team, emitter_->kernel().threads);
   // Lines past the end of a short matrix hold a constant.
   for (; turns > 1; --turns) {

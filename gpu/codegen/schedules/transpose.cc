@@ -47,14 +47,14 @@ void EmitSchedule(Emitter& emitter, const TransposeSchedule& schedule) {
     return emitter.At({{(tile[0] * schedule.height + y) * schedule.width + x, fits}});
   };
 
-  const std::vector<Type> types = TypesOf(graph, kernel.staged);
+  const std::vector<Type> types = TypesOf(graph, kernel.transposed);
   std::vector<Type> words(types.size());
   std::ranges::transform(types, words.begin(), WordFor);
   const SharedArrays shared(emitter, words, WordOf(emitter, side - 1, side - 1).constant + 1);
 
   std::vector<NodeId> loads;
   for (const auto& [x, y] : places)
-    std::ranges::copy(point_at(y, x)(kernel.staged), back_inserter(loads));
+    std::ranges::copy(point_at(y, x)(kernel.transposed), back_inserter(loads));
   const Values loaded = emitter.Emit(loads);
   auto next = loaded.begin();
   for (const auto& [x, y] : places) {
@@ -74,7 +74,7 @@ void EmitSchedule(Emitter& emitter, const TransposeSchedule& schedule) {
       if (words[i] != types[i]) values[i] = ir.Join({values[i]}, types[i]);
     }
     points.push_back(point_at(y, x));
-    points.back().Give(kernel.staged, emitter.Wrap(values));
+    points.back().Give(kernel.transposed, emitter.Wrap(values));
   }
   emitter.EmitStoresAt(points);
 }

@@ -14,6 +14,7 @@
 #include "gpu/runtime/transfer.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
+#include "compiler/launch/library_call.h"
 
 namespace hlod {
 namespace {
@@ -120,8 +121,7 @@ class LibraryCallsTest : public testing::Test {
       } else if (instruction->opcode == Opcode::kGetTupleElement) {
         value = operands[0].elements()[instruction->integer(Attr::kIndex)];
       } else if (instruction->opcode == Opcode::kLibraryCall) {
-        launch::LibraryCall call;
-        EXPECT_TRUE(call.ParseFromString(instruction->attributes.bytes(Attr::kBackendConfig)));
+        const launch::LibraryCall call = LibraryCallOf(*instruction);
         calls_.push_back(LibraryCallName(call));
         input_features_ = call.convolution().input_features();
         uses_tf32_ = call.convolution().allow_tf32();

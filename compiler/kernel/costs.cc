@@ -1,0 +1,60 @@
+// Counts the instructions of operations and of kernels.
+#include "compiler/kernel/costs.h"
+
+namespace hlod {
+
+int64_t OperationCost(Opcode opcode, Type type) {
+  const int64_t width = ByteWidth(type) > 4 ? 2 : 1;
+  switch (opcode) {
+    case Opcode::kRsqrt:
+    case Opcode::kSqrt:
+    case Opcode::kDivide:
+    case Opcode::kExp:
+    case Opcode::kExp2:
+      return 8 * width * width;
+    case Opcode::kAcos:
+    case Opcode::kAcosh:
+    case Opcode::kAsin:
+    case Opcode::kAsinh:
+    case Opcode::kAtan:
+    case Opcode::kAtanh:
+    case Opcode::kCbrt:
+    case Opcode::kCosh:
+    case Opcode::kErf:
+    case Opcode::kExpm1:
+    case Opcode::kLog:
+    case Opcode::kLog1p:
+    case Opcode::kLog2:
+    case Opcode::kLogistic:
+    case Opcode::kRemainder:
+    case Opcode::kSinh:
+    case Opcode::kTanh:
+      return 16 * width * width;
+    case Opcode::kAtan2:
+    case Opcode::kCos:
+    case Opcode::kPower:
+    case Opcode::kSin:
+    case Opcode::kTan:
+      return 80 * width;
+    default:
+      return width;
+  }
+}
+
+int64_t PointCost(const Kernel& kernel, AccessCosts accesses, VariableSet variables) {
+  int64_t cost = 0;
+  const auto add = [&](VariableSet own, int64_t instructions) {
+    if ((own & variables) == variables) cost += instructions;
+  };
+  for (const NodeId id : kernel.graph.Reachable(Roots(kernel))) {
+    const Node& node = kernel.graph[id];
+    if (node.kind == Node::kOp) add(node.variables, OperationCost(node.opcode, node.type));
+    if (node.kind == Node::kFma) add(node.variables, 1);
+    if (node.kind == Node::kLoad) add(node.variables, accesses.load);
+  }
+  for (const Store& store : kernel.stores)
+    add(kernel.graph.indices().VariablesOf(store.index), accesses.store);
+  return cost;
+}
+
+}  // namespace hlod
