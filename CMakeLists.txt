@@ -20,8 +20,8 @@ hlod_add_folders(
   compiler/rewrite
   compiler/eval
   compiler/launch
-  compiler/passes
   compiler/kernel
+  compiler/passes
   compiler/plan
   gpu/toolkit
   gpu/codegen

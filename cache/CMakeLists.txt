@@ -11,7 +11,7 @@ foreach(folder support config compiler gpu daemon)
 endforeach()
 file(GLOB_RECURSE hashed_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${hashed_sources})
 list(FILTER hashed_sources EXCLUDE REGEX
-     "^(gpu/(api|emulator|runtime)/|daemon/(async/|scheduler/|system/|[^/]*$))")
+     "^(gpu/(api|emulator|runtime)/|daemon/(async/|scheduler/|server/|system/|hlod_main))")
 list(TRANSFORM hashed_sources PREPEND ${PROJECT_SOURCE_DIR}/)
 # Rewritten only when it changes, so that removing a file changes the hash too.
 set(source_list ${CMAKE_CURRENT_BINARY_DIR}/hashed_sources.txt)

@@ -8,18 +8,18 @@ function(hlod_add_folders)
   endforeach()
 endfunction()
 
-# hlod_library(name dependency... [FOLDERS folder...] [PRECOMPILE header]): hlod_<name>, from this
-# folder's .proto files and the .cc files here and in FOLDERS. A file that ends in _main.cc belongs
-# to an executable.
+# hlod_library(name dependency... [FOLDERS folder...] [PRECOMPILE header]): hlod_<name>, from the
+# .cc and .proto files here and in FOLDERS. A file that ends in _main.cc belongs to an executable.
 function(hlod_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" PRECOMPILE FOLDERS)
   if(NOT arg_PRECOMPILE)
     set(arg_PRECOMPILE common.h)
   endif()
-  list(TRANSFORM arg_FOLDERS APPEND /*.cc)
-  file(GLOB sources CONFIGURE_DEPENDS *.cc ${arg_FOLDERS})
+  list(TRANSFORM arg_FOLDERS APPEND /*.cc OUTPUT_VARIABLE nested_sources)
+  list(TRANSFORM arg_FOLDERS APPEND /*.proto OUTPUT_VARIABLE nested_protos)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc ${nested_sources})
   list(FILTER sources EXCLUDE REGEX "_main\\.cc$")
-  file(GLOB protos CONFIGURE_DEPENDS *.proto)
+  file(GLOB protos CONFIGURE_DEPENDS *.proto ${nested_protos})
   foreach(proto IN LISTS protos)
     file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR} ${proto})
     string(REGEX REPLACE "\\.proto$" ".pb" stem ${PROJECT_BINARY_DIR}/generated/${relative})

@@ -1,8 +1,8 @@
 hlod_add_folders(system protocol async scheduler worker jobs)
 
 find_library(HLOD_LIB_systemd systemd REQUIRED)
-hlod_library(daemon hlod_jobs hlod_formats ${HLOD_LIB_systemd} PRECOMPILE json.h)
-set_source_files_properties(service.cc hlod_main.cc
+hlod_library(daemon hlod_jobs hlod_formats ${HLOD_LIB_systemd} FOLDERS server PRECOMPILE json.h)
+set_source_files_properties(server/service.cc hlod_main.cc
                             PROPERTIES COMPILE_DEFINITIONS HLOD_VERSION="${PROJECT_VERSION}")
 
 add_executable(hlod hlod_main.cc)

@@ -17,8 +17,8 @@
 #include "config/toolkit_places.h"
 #include "daemon/jobs/log.h"
 #include "daemon/protocol/requests.h"
-#include "daemon/remote_settings.h"
-#include "daemon/server.h"
+#include "daemon/server/remote_settings.h"
+#include "daemon/server/server.h"
 #include "daemon/system/places.h"
 #include "daemon/system/secrets.h"
 #include "daemon/worker/worker.h"
@@ -57,7 +57,7 @@ Example:
 // With what decides whether two builds can share a cache, but for the toolkit.
 std::string Version() {
   return fmt::format("hlod {}\nprotocol {}, LLVM {}, compiler {}", HLOD_VERSION, kProtocolVersion,
-                     LlvmVersion(), CompilerSourceHash().substr(0, 12));
+                     codegen::LlvmVersion(), CompilerSourceHash().substr(0, 12));
 }
 
 struct Flags {

@@ -17,7 +17,7 @@ constexpr size_t kMaxFolderName = 200;
 
 StatusOr<Literal> ReadArray(const fs::path& path, const Shape& shape) {
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  StatusOr<Literal> array = ReadNpy(bytes, shape);
+  StatusOr<Literal> array = formats::ReadNpy(bytes, shape);
   if (array.ok()) return array;
   return WithHint(InvalidArgument("{}: {}", path.string(), Message(array.status())),
                   HintOf(array.status()));
@@ -26,7 +26,7 @@ StatusOr<Literal> ReadArray(const fs::path& path, const Shape& shape) {
 Status WriteArray(const fs::path& path, const Literal& array) {
   std::error_code reported_by_the_write;
   fs::create_directories(path.parent_path(), reported_by_the_write);
-  return WriteFile(path, WriteNpy(array));
+  return WriteFile(path, formats::WriteNpy(array));
 }
 
 fs::path NextInQueue(const fs::path& folder, const std::string& queue, int64_t& count) {

@@ -15,7 +15,7 @@
 #include "clients/hlo_run/checked_gpu.h"
 #include "clients/hlo_run/profile_report.h"
 #include "clients/hlo_run/random_arguments.h"
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/launch/signature.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/runtime/cuda/cuda_device.h"
@@ -212,7 +212,7 @@ class Runner {
         program_->replica_count() == 1 ? "" : fmt::format("replica{}/", replica);
     for (size_t i = 0; i < results.size(); ++i) {
       const std::string value = results[i].element_count() <= kMaxPrintedElements
-                                    ? PrintLiteral(results[i])
+                                    ? formats::PrintLiteral(results[i])
                                     : ToString(results[i].shape()) + " (saved only with --outputs)";
       report_.output += fmt::format("{}out{} = {}\n", prefix, i, value);
     }

@@ -39,7 +39,7 @@ std::string Diagnose(const Status& status, const std::string& file, std::string_
                      std::string_view severity) {
   const std::string name = file == "-" ? "<stdin>" : file;
   if (LocationOf(status).line > 0) {
-    const StatusOr<Source> source = DecodeSource(name, bytes);
+    const StatusOr<formats::Source> source = formats::DecodeSource(name, bytes);
     if (source.ok()) return source->Render(status, severity);
   }
   return Render(status, name, "", severity);

@@ -6,7 +6,7 @@
 
 #include <sys/socket.h>
 
-#include "compiler/formats/limits.h"
+#include "compiler/formats/common/limits.h"
 #include "daemon/protocol/answer.h"
 #include "daemon/protocol/errors.h"
 #include "daemon/protocol/requests.h"
@@ -95,7 +95,7 @@ StatusOr<Bytes> Session::ReadModule(const std::string& path) {
       ASSIGN_OR_RETURN(const Packet daemon, Call("ping"));
       limit = IntegerOf(daemon.json, "max_module_size");
     }
-    return bytes > *limit ? ModuleTooLarge(*limit) : OkStatus();
+    return bytes > *limit ? formats::ModuleTooLarge(*limit) : OkStatus();
   });
 }
 

@@ -4,11 +4,11 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 double Sum(std::span<const double> values) {
@@ -82,4 +82,4 @@ StatusOr<Literal> EvalBatchNorm(Operation& op) {
   return op.Results(std::move(results));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

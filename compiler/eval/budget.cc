@@ -4,7 +4,7 @@
 
 #include "support/diagnostic.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr double kWorkBetweenChecks = 1 << 15;
@@ -65,4 +65,4 @@ void Budget::Release(const Literal& value) {
   held_bytes_ -= std::ssize(bytes);
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -10,7 +10,7 @@
 #include "compiler/hlo/literal.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 // Amounts are doubles, so that a product of sizes cannot overflow on its way here.
 class Budget {
@@ -49,4 +49,4 @@ class Budget {
   absl::flat_hash_map<const void*, int64_t> holders_;
 };
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -2,12 +2,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 #include "support/diagnostic.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 Status DependsOnAnotherReplica() {
@@ -80,4 +80,4 @@ StatusOr<Literal> EvalCollective(Operation& op) {
   return result;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

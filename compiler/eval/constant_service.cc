@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "compiler/eval/budget.h"
-#include "compiler/eval/strided.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/rewrite/dynamic_sizes.h"
 #include "support/diagnostic.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 Status CheckRequest(const Module& module, const ConstantRequest& request) {
@@ -114,4 +114,4 @@ StatusOr<ConstantResult> ComputeConstant(Module module, ConstantRequest request)
   return ConstantResult{std::move(value), std::move(shape)};
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

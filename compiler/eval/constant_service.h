@@ -9,7 +9,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 struct ConstantRequest {
   // One array for each leaf of the parameters. A dynamic dimension may be below its bound.
@@ -27,4 +27,4 @@ struct ConstantResult {
 // `module` has been verified, or has no computation at all, which is refused.
 StatusOr<ConstantResult> ComputeConstant(Module module, ConstantRequest request = {});
 
-}  // namespace hlod
+}  // namespace hlod::eval

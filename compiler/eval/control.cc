@@ -1,11 +1,11 @@
 // Operations that run whole computations.
 #include <utility>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // A braced list would copy the value, and so share its bytes.
@@ -91,4 +91,4 @@ StatusOr<Literal> EvalScan(Operation& op) {
   return op.Results(std::move(results));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

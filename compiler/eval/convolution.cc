@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <tuple>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/matmul.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr int64_t kNoElement = -1;
@@ -155,4 +155,4 @@ StatusOr<Literal> EvalConvolution(Operation& op) {
   return Transpose(Reshape(ungrouped, dims), InversePermutation(order));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

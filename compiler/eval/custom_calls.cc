@@ -11,7 +11,7 @@
 #include "compiler/hlo/placement.h"
 #include "compiler/rewrite/xla_library_calls.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 StatusOr<Literal> TopKCall(Operation& op) {
@@ -89,4 +89,4 @@ StatusOr<Literal> EvalCustomCall(Operation& op) {
                          ToString(result.shape()), ToString(op.instruction.shape));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -1,12 +1,12 @@
 // Finds the code for each opcode, and holds that of the operations that take a line or two.
 #include <utility>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 #include "support/diagnostic.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 StatusOr<Literal> FirstOperand(Operation& op) { return std::move(op.operands[0]); }
@@ -284,4 +284,4 @@ Evaluation EvaluationOf(Opcode opcode) {
 
 StatusOr<Literal> Dispatch(Operation& op) { return EvaluationOf(op.instruction.opcode)(op); }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/elementwise.h"
 #include "compiler/eval/matmul.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 #include "compiler/hlo/dot_algorithm.h"
 #include "compiler/hlo/ragged_dot.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // The operands as [batch, m, k] and [group, batch, k, n], in the accumulator's type.
@@ -182,4 +182,4 @@ StatusOr<Literal> EvalScaledDot(Operation& op) {
   return EvalDot(op);
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // Past these, a computation is interpreted: inlining calls could multiply its size without end.
@@ -222,4 +222,4 @@ Status ElementFunction::Interpret(const InputPointers& in, const OutputPointers&
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

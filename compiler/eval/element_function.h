@@ -14,7 +14,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 class Interpreter;
 
@@ -66,4 +66,4 @@ class ElementFunction {
   std::vector<int64_t> results_;
 };
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -4,11 +4,11 @@
 #include <cstring>
 #include <optional>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // For operations that are no more than their conversions.
@@ -192,4 +192,4 @@ StatusOr<Literal> EvalElementwise(Operation& op) {
   return result;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -4,12 +4,12 @@
 #include <array>
 #include <cstdint>
 
-#include "compiler/eval/arithmetic.h"
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/arithmetic.h"
+#include "compiler/eval/elements/conversion.h"
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 class ElementwiseOp {
  public:
@@ -47,4 +47,4 @@ class ElementwiseOp {
   bool converts_ = false;
 };
 
-}  // namespace hlod
+}  // namespace hlod::eval

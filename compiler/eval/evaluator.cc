@@ -4,7 +4,7 @@
 
 #include "compiler/eval/interpreter.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 Status CheckValues(std::span<Instruction* const> expected, const std::vector<Literal>& values) {
@@ -35,4 +35,4 @@ StatusOr<Literal> EvaluateInstruction(const Instruction& instruction, std::vecto
   return Interpreter(limits, /*is_only_replica=*/false).Run(instruction, std::move(operands));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -10,7 +10,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 // Past one of these an evaluation ends with ResourceExhausted and a message that names it.
 struct EvalLimits {
@@ -34,4 +34,4 @@ StatusOr<Literal> Evaluate(const Module& module, std::vector<Literal> arguments 
 StatusOr<Literal> EvaluateInstruction(const Instruction& instruction, std::vector<Literal> operands,
                                       const EvalLimits& limits = {});
 
-}  // namespace hlod
+}  // namespace hlod::eval

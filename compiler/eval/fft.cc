@@ -4,11 +4,11 @@
 #include <numbers>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // exp(-2 pi i k / n), exact at the quarter turns.
@@ -126,4 +126,4 @@ StatusOr<Literal> EvalFft(Operation& op) {
   return Convert(array, op.type());
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

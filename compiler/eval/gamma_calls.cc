@@ -5,7 +5,7 @@
 
 #include "compiler/hlo/special_functions.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr std::string_view kLogGamma = "cu_lgamma_ffi";
@@ -28,4 +28,4 @@ StatusOr<Instruction*> BuildGammaCall(Builder& b, const Instruction& call) {
   return function(x.As(WorkingType(x.type()))).As(x.type()).value();
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -4,9 +4,9 @@
 #include "compiler/hlo/builder.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 bool IsGammaCall(const Instruction& call);
 StatusOr<Instruction*> BuildGammaCall(Builder& b, const Instruction& call);
 
-}  // namespace hlod
+}  // namespace hlod::eval

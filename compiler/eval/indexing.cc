@@ -5,12 +5,12 @@
 #include <cstring>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
 #include "compiler/eval/element_function.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr int64_t kOutOfBounds = -1;
@@ -199,4 +199,4 @@ StatusOr<Literal> EvalScatter(Operation& op) {
   return op.Results(std::move(results));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // A call is the one thing that takes room on the stack.
@@ -166,4 +166,4 @@ ElementFunction& Interpreter::FunctionOf(const Computation& computation) {
   return *function;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

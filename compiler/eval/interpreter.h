@@ -13,7 +13,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 // After an error, an interpreter is of no further use.
 class Interpreter {
@@ -46,4 +46,4 @@ class Interpreter {
 // Computes an operation. dispatch.cc has the one switch over all opcodes.
 StatusOr<Literal> Dispatch(Operation& op);
 
-}  // namespace hlod
+}  // namespace hlod::eval

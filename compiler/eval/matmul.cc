@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 
 // A second copy of a function for processors with AVX and FMA, chosen when the program loads.
 #ifdef __x86_64__
@@ -15,7 +15,7 @@
 #define HLOD_ALSO_FOR_FMA
 #endif
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // A tile of the result fills twelve 32-byte registers, and the panels that feed it the caches.
@@ -174,4 +174,4 @@ Status MultiplyAdd(const MatrixProduct& product, const Budget& budget) {
   }
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

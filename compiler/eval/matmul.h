@@ -7,7 +7,7 @@
 #include "compiler/hlo/type.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 // f32, f64, c128, u32 or u64: the type in which products of these operands are summed.
 Type AccumulatorType(Type lhs, Type rhs, Type result);
@@ -27,4 +27,4 @@ struct MatrixProduct {
 // Gives the same bits on every processor. The caller has counted the work.
 Status MultiplyAdd(const MatrixProduct& product, const Budget& budget);
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -3,11 +3,11 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // Where a box of `sizes` begins in `array`, moved so that it lies inside.
@@ -148,4 +148,4 @@ StatusOr<Literal> EvalSlice(Operation& op) {
   return Extract(op.operands[0], view, op.dims());
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -10,7 +10,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 class ElementFunction;
 class Interpreter;
@@ -97,4 +97,4 @@ StatusOr<Literal> EvalWhile(Operation& op);
 StatusOr<Literal> EvalCollective(Operation& op);
 StatusOr<Literal> EvalCustomCall(Operation& op);
 
-}  // namespace hlod
+}  // namespace hlod::eval

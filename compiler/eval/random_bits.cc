@@ -4,10 +4,10 @@
 #include <bit>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 #include "compiler/eval/ops.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 using Pair = std::array<uint32_t, 2>;
@@ -118,4 +118,4 @@ StatusOr<Literal> EvalThreeFryCall(Operation& op) {
   return Literal::Tuple({op.operands[2], op.operands[3]});
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

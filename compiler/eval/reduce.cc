@@ -4,12 +4,12 @@
 #include <numeric>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
 #include "compiler/eval/element_function.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // An array seen as [outer, reduced, inner].
@@ -208,4 +208,4 @@ StatusOr<Literal> EvalMap(Operation& op) {
   return result;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // For each instruction, the one that computes its value: itself, unless it takes an element out of
@@ -86,4 +86,4 @@ Schedule MakeSchedule(const Computation& computation) {
   return schedule;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -6,7 +6,7 @@
 
 #include "compiler/hlo/module.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 struct Schedule {
   struct Read {
@@ -27,4 +27,4 @@ struct Schedule {
 
 Schedule MakeSchedule(const Computation& computation);
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -5,13 +5,13 @@
 #include <string>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/matmul.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/solvers.h"
-#include "compiler/eval/strided.h"
+#include "compiler/eval/solvers/solvers.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 using Results = std::vector<Literal>;
@@ -302,4 +302,4 @@ StatusOr<Literal> EvalSolverCall(Operation& op) {
   return op.Results(std::move(results));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -10,13 +10,13 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "compiler/eval/arithmetic.h"
-#include "compiler/eval/conversion.h"
 #include "compiler/eval/element_function.h"
+#include "compiler/eval/elements/arithmetic.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // What sorting needs beside the arrays, for each element.
@@ -284,4 +284,4 @@ StatusOr<Literal> TopK(const Literal& array, int64_t k, bool largest, Budget& bu
   return Literal::Tuple({TakeAll(array, chosen, dims), std::move(indices)});
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -5,12 +5,12 @@
 #include <optional>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
 #include "compiler/eval/element_function.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // The windows for which one offset meets an element, rather than padding or a hole.
@@ -252,4 +252,4 @@ StatusOr<Literal> EvalWindows(Operation& op) {
   return Extract(op.operands[0], view, op.dims());
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "compiler/formats/element_text.h"
+#include "compiler/formats/common/element_text.h"
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 void AppendJsonScalar(std::string& out, Type type, uint64_t bits) {
@@ -48,4 +48,4 @@ std::string LiteralToJson(const Literal& literal, const Shape& shape) {
   return out;
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

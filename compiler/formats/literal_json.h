@@ -4,7 +4,7 @@
 
 #include "compiler/hlo/literal.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 // A literal as one line of JSON. `shape` is compatible with the literal's, and gives the layouts.
 //   an array   {"type":"f32","dims":[2,2],"layout":[1,0],"values":[[1,2],[3,"nan"]]}
@@ -14,4 +14,4 @@ namespace hlod {
 // "nan", "inf", "-inf" and all 64-bit integers are strings, which no JSON reader rounds.
 std::string LiteralToJson(const Literal& literal, const Shape& shape);
 
-}  // namespace hlod
+}  // namespace hlod::formats

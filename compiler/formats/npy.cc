@@ -4,11 +4,11 @@
 #include <cstring>
 #include <optional>
 
-#include "compiler/formats/assemble.h"
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/assemble.h"
+#include "compiler/formats/common/scanner.h"
 #include "support/diagnostic.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
@@ -159,4 +159,4 @@ std::string WriteNpy(const Literal& array) {
   return out;
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -8,7 +8,7 @@
 #include "compiler/hlo/literal.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 // Reads an array of `expected`'s type and dimensions; a dynamic dimension may be smaller than its
 // bound. Takes versions 1 to 3, both byte orders and Fortran order.
@@ -16,4 +16,4 @@ StatusOr<Literal> ReadNpy(std::string_view bytes, const Shape& expected);
 
 std::string WriteNpy(const Literal& array);
 
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "compiler/formats/proto_reader.h"
+#include "compiler/formats/proto/proto_reader.h"
 #include "compiler/formats/respell.h"
 #include "compiler/formats/stablehlo/reader.h"
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/text/text_reader.h"
 #include "compiler/hlo/verifier.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 StatusOr<Module> Parse(const Source& source, const ReadLimits& limits) {
@@ -67,4 +67,4 @@ Status RefuseElidedConstants(const Module& module) {
       "from JAX's `lower(...).as_text(\"hlo\")`");
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -3,12 +3,12 @@
 
 #include <vector>
 
-#include "compiler/formats/limits.h"
+#include "compiler/formats/common/limits.h"
 #include "compiler/formats/source.h"
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 struct ReadResult {
   Module module;                 // Verified.
@@ -23,4 +23,4 @@ StatusOr<ReadResult> ReadModule(const Source& source, const ReadLimits& limits =
 // evaluate a module asks this first.
 Status RefuseElidedConstants(const Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::formats

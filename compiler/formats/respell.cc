@@ -5,12 +5,12 @@
 #include <memory>
 #include <utility>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/hlo/formula.h"
 #include "compiler/hlo/shape_rules.h"
 #include "compiler/hlo/verifier.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using enum Opcode;
@@ -194,4 +194,4 @@ Status Respell(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -12,9 +12,9 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 // Takes a module that has been read but not yet verified.
 Status Respell(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::formats

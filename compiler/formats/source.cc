@@ -10,11 +10,11 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "compiler/formats/wire.h"
+#include "compiler/formats/common/wire.h"
 #include "support/diagnostic.h"
 #include "support/text.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 constexpr std::string_view kGzipMagic = "\x1F\x8B";
@@ -144,4 +144,4 @@ StatusOr<Source> DecodeSource(std::string name, std::string_view bytes, const Re
   return source;
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

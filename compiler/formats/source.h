@@ -5,11 +5,11 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/formats/limits.h"
+#include "compiler/formats/common/limits.h"
 #include "support/pages.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 struct Source {
   std::string name;
@@ -27,4 +27,4 @@ struct Source {
 StatusOr<Source> DecodeSource(std::string name, std::string_view bytes,
                               const ReadLimits& limits = {});
 
-}  // namespace hlod
+}  // namespace hlod::formats

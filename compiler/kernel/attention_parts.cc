@@ -1,3 +1,4 @@
+// Lists the nodes that attention evaluates, and lays its matrices out in shared memory.
 #include "compiler/kernel/attention_parts.h"
 
 #include <algorithm>
@@ -5,7 +6,6 @@
 #include "compiler/hlo/shape.h"
 
 namespace hlod {
-
 
 std::vector<NodeId> AttentionParts::Roots() const {
   std::vector<NodeId> roots = Formula();

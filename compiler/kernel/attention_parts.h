@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "compiler/kernel/graph.h"
 #include "compiler/kernel/attention_schedule.h"
+#include "compiler/kernel/graph.h"
 
 namespace hlod {
 

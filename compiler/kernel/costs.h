@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+
 #include "compiler/kernel/kernel.h"
 
 namespace hlod {

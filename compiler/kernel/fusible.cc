@@ -1,7 +1,9 @@
 // Lists the operations that fuse, and those that generated kernels are built around.
 #include "compiler/kernel/fusible.h"
+
 #include <algorithm>
-#include "compiler/plan/views.h"
+
+#include "compiler/kernel/views.h"
 
 namespace hlod {
 

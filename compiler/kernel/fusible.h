@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+
 #include "compiler/hlo/module.h"
 
 namespace hlod {

@@ -1,3 +1,4 @@
+// Interns nodes, and folds those whose result is known.
 #include "compiler/kernel/graph.h"
 
 #include <algorithm>
@@ -26,7 +27,6 @@ bool FitsS32(Range range) {
   return range.low >= std::numeric_limits<int32_t>::min() &&
          range.high <= std::numeric_limits<int32_t>::max();
 }
-
 
 bool Node::operator==(const Node& other) const {
   return kind == other.kind && type == other.type && opcode == other.opcode &&

@@ -124,7 +124,6 @@ class Graph {
 // Whether every value in the range fits an s32.
 bool FitsS32(Range range);
 
-
 // The type in which a kernel does arithmetic on `type`.
 inline Type ComputeType(Type type) {
   return IsFloat(type) && BitWidth(type) < 32 ? Type::kF32 : type;

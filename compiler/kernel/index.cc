@@ -1,3 +1,4 @@
+// Simplifies quotients and remainders with the ranges of their terms.
 #include "compiler/kernel/index.h"
 
 #include <algorithm>

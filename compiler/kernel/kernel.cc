@@ -1,3 +1,4 @@
+// Walks over a kernel: its roots, the order of its reductions, the names of its operations.
 #include "compiler/kernel/kernel.h"
 
 #include <algorithm>

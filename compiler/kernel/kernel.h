@@ -3,15 +3,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "compiler/kernel/attention_parts.h"
 #include "compiler/kernel/graph.h"
 #include "compiler/kernel/schedule.h"
 #include "support/status.h"
-#include "compiler/kernel/attention_parts.h"
-#include <optional>
 
 namespace hlod {
 
@@ -50,7 +50,7 @@ struct Kernel {
 
   // Loads that the schedule treats specially.
   std::vector<NodeId> transposed;  // They pass through a tile of shared memory.
-  std::vector<NodeId> held;        // A row of each waits in shared memory from one pass to the next.
+  std::vector<NodeId> held;  // A row of each waits in shared memory from one pass to the next.
   std::vector<NodeId> prefetches;  // Nothing uses them: they fill the cache for a later iteration.
 
   std::optional<AttentionParts> attention;

@@ -50,8 +50,9 @@ void Fields(Io& io, T& x) {
     io(x.space, x.start, x.bytes);
   } else {
     static_assert(std::is_same_v<Plain, Kernel>);
-    io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.transposed, x.held, x.prefetches, x.attention, x.schedule, x.blocks,
-       x.threads, x.dynamic_shared_bytes, x.copies, x.phases, x.parts, x.arrays);
+    io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.transposed, x.held, x.prefetches,
+       x.attention, x.schedule, x.blocks, x.threads, x.dynamic_shared_bytes, x.copies, x.phases,
+       x.parts, x.arrays);
   }
 }
 

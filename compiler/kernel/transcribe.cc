@@ -1,3 +1,4 @@
+// Rebuilds a graph node by node, with new variables put into its indices.
 #include "compiler/kernel/transcribe.h"
 
 #include <algorithm>

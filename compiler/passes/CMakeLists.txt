@@ -1,1 +1,2 @@
-hlod_library(passes hlod_eval hlod_launch FOLDERS simplify expand boundary loops libraries)
+hlod_library(passes hlod_eval hlod_launch hlod_kernel
+             FOLDERS simplify expand boundary loops libraries attention products shaping)

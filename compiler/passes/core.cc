@@ -1,3 +1,4 @@
+// The rules of the core, each with the sentence that a failure quotes.
 #include "compiler/passes/core.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 #define CORE_RULE(holds, rule) \
   if (!(holds)) return Internal("the core requires that {}", rule)
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 bool IsControlFlow(Opcode opcode) {
@@ -67,7 +68,7 @@ bool IsCoreOpcode(const Instruction& instruction) {
                                 kSort,
                                 kTopK,
                                 kTuple,
-kUninitialized,
+                                kUninitialized,
                                 kWhile};
   const Opcode opcode = instruction.opcode;
   if (opcode == kStochasticConvert) return false;
@@ -231,4 +232,4 @@ Status VerifyCore(const Module& module) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

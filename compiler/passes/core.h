@@ -4,7 +4,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Refuses, each with its reason, what no pass can lower: send and recv, custom calls that need
 // outside code, constants without data, and combiners that are not scalar arithmetic.
@@ -13,4 +13,4 @@ Status RefuseUnsupported(const Module& module);
 // Checks that a module is valid and keeps every rule of the core. A failure is a fault of a pass.
 Status VerifyCore(const Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,5 +1,7 @@
+// The order of all passes.
 #include "compiler/passes/pipeline.h"
 
+#include "compiler/passes/attention/attention.h"
 #include "compiler/passes/boundary/entry.h"
 #include "compiler/passes/boundary/inline_calls.h"
 #include "compiler/passes/boundary/layouts.h"
@@ -31,16 +33,15 @@
 #include "compiler/passes/loops/loop_stacks.h"
 #include "compiler/passes/loops/prune_control_flow.h"
 #include "compiler/passes/loops/sink_constants.h"
+#include "compiler/passes/products/products.h"
+#include "compiler/passes/shaping/shaping.h"
 #include "compiler/passes/simplify/barriers.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/passes/simplify/simplify_scatters.h"
 #include "compiler/rewrite/dynamic_sizes.h"
 #include "compiler/rewrite/rewrite.h"
-#include "compiler/plan/attention.h"
-#include "compiler/plan/prepare.h"
-#include "compiler/passes/products/products.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Status OptimizeControlFlow(Module& module, const ModuleConfig& config, const Target& target,
@@ -132,8 +133,9 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
 
 Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target& target,
                          const PassObserver& observer) {
-  return RunPasses(core, observer,
-                   {
+  return RunPasses(
+      core, observer,
+      {
           {"fuse-attention", [&](Module& m) { return FuseAttention(m, config, target); }},
           {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
           {"split-scans", [&](Module& m) { return SplitScans(m, target); }},
@@ -143,7 +145,7 @@ Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target&
           {"nest-concatenates", NestConcatenates},
           {"separate-overwritten", SeparateOverwrittenValues},
           {"limit-sorts", LimitSorts},
-                   });
+      });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -10,7 +10,7 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Lowers a canonical module, and fills in the plan's `parameters`, `results`, `result_shape` and
 // `config.replicas`. That is the config's count, or, where that is 1, what the module asks for.
@@ -21,4 +21,4 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
 Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target& target,
                          const PassObserver& observer = {});
 
-}  // namespace hlod
+}  // namespace hlod::passes

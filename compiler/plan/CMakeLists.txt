@@ -1,1 +1,1 @@
-hlod_library(plan hlod_kernel hlod_passes hlod_launch)
+hlod_library(plan hlod_passes FOLDERS draft memory kernels fusion loops)

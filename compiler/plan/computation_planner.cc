@@ -1,3 +1,4 @@
+// Gives each task of a fusion its steps.
 #include "compiler/plan/computation_planner.h"
 
 #include <algorithm>
@@ -5,17 +6,17 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "compiler/plan/control_flow.h"
-#include "compiler/plan/fusion.h"
-#include "compiler/plan/kernels.h"
-#include "compiler/plan/order.h"
-#include "compiler/plan/product_epilogues.h"
-#include "compiler/plan/runtime_steps.h"
-#include "compiler/plan/storage.h"
-#include "compiler/plan/domain.h"
 #include "compiler/kernel/fusible.h"
+#include "compiler/plan/control_flow.h"
+#include "compiler/plan/fusion/epilogues.h"
+#include "compiler/plan/fusion/merging.h"
+#include "compiler/plan/fusion/storage.h"
+#include "compiler/plan/kernels/domain.h"
+#include "compiler/plan/kernels/kernels.h"
+#include "compiler/plan/order.h"
+#include "compiler/plan/runtime_steps.h"
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 template <typename T>
@@ -72,7 +73,7 @@ class ComputationPlanner {
       if (instruction->opcode == Opcode::kGetTupleElement) {
         used_elements_[instruction->operands[0]->id].insert(instruction->integer(Attr::kIndex));
       }
-      }
+    }
     scope_.stored = ChooseStored(computation_);
   }
 
@@ -127,7 +128,6 @@ class ComputationPlanner {
         return !instruction.shape.is_array() || instruction.shape.element_count() > 0;
     }
   }
-
 
   // A barrier's results are its operands' buffers, so the buffers do not say who waits for it.
   void AppendBarriers(const Instruction& value, std::vector<TaskId>& barriers) const {
@@ -264,4 +264,4 @@ StatusOr<PlannedComputation> PlanComputation(const PlanContext& context,
   return ComputationPlanner(context, computation).Plan(arguments, destinations);
 }
 
-}  // namespace hlod
+}  // namespace hlod::plan

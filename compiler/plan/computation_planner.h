@@ -4,12 +4,12 @@
 #include <vector>
 
 #include "compiler/hlo/module.h"
-#include "compiler/plan/draft.h"
+#include "compiler/plan/draft/draft.h"
 #include "config/module_config.h"
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::plan {
 
 struct PlanContext {
   Draft& draft;
@@ -32,4 +32,4 @@ StatusOr<PlannedComputation> PlanComputation(const PlanContext& context,
                                              const BufferIds& arguments,
                                              const BufferIds& destinations);
 
-}  // namespace hlod
+}  // namespace hlod::plan

@@ -1,15 +1,16 @@
+// Plans bodies and branches, and the copies that carry their state.
 #include "compiler/plan/control_flow.h"
 
 #include <algorithm>
 
 #include "compiler/passes/loops/loop_conditions.h"
-#include "compiler/plan/kernel_builder.h"
-#include "compiler/plan/loop_kernel.h"
-#include "compiler/plan/tiling.h"
+#include "compiler/plan/kernels/kernel_builder.h"
+#include "compiler/plan/kernels/tiling.h"
+#include "compiler/plan/loops/loop_kernel.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/trip_count.h"
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 // Whether an element of the state serves for nothing in the body but its own next value.
@@ -92,7 +93,8 @@ class LoopPlanner {
         .inputs = condition.results, .outputs = Changing(last_), .state = Changing(state_)};
     launch::Loop& action = *step.step.mutable_loop();
     if (count) action.set_trip_count(*count);
-    if (const std::optional<int64_t> flags = RunningRows(loop_)) step.running_rows = state_[*flags];
+    if (const std::optional<int64_t> flags = passes::RunningRows(loop_))
+      step.running_rows = state_[*flags];
     draft_.AppendCopies(steps, Changing(start), step.state);
     draft_.AppendCopies(body, Changing(next), step.outputs);
     step.nested = {std::move(condition.steps), std::move(body)};
@@ -215,4 +217,4 @@ StatusOr<DraftSequence> BranchSteps(const PlanContext& context, const Scope& sco
   return DraftSequence{std::move(step)};
 }
 
-}  // namespace hlod
+}  // namespace hlod::plan

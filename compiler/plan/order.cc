@@ -1,3 +1,4 @@
+// A list scheduler over the tasks that are ready.
 #include "compiler/plan/order.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 constexpr int64_t kWorthFreeing = 4 << 20;
@@ -214,4 +215,4 @@ DraftSequence OrderTasks(Tasks& tasks, const Draft& draft, const BufferIds& resu
   return Orderer(tasks, draft, results).Order();
 }
 
-}  // namespace hlod
+}  // namespace hlod::plan

@@ -1,12 +1,13 @@
+// The order in which a computation's tasks run.
 #pragma once
 
-#include "compiler/plan/tasks.h"
+#include "compiler/plan/fusion/tasks.h"
 
-namespace hlod {
+namespace hlod::plan {
 
 // Puts the tasks' steps in one sequence. It follows the computation's order, but runs a task early
 // if that frees much memory, finishes the work behind one barrier before it passes the next, and
 // launches equal kernels together when they are ready together. `results` stay alive to the end.
 DraftSequence OrderTasks(Tasks& tasks, const Draft& draft, const BufferIds& results);
 
-}  // namespace hlod
+}  // namespace hlod::plan

@@ -1,15 +1,16 @@
+// Runs the stages in turn, and writes the launch plan.
 #include "compiler/plan/plan.h"
 
 #include <limits>
 #include <unordered_map>
 
 #include "compiler/passes/pipeline.h"
-#include "compiler/plan/buffer_assignment.h"
 #include "compiler/plan/computation_planner.h"
-#include "compiler/plan/deciding_values.h"
+#include "compiler/plan/fusion/deciding_values.h"
+#include "compiler/plan/memory/buffer_assignment.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 constexpr int64_t kMaxArrayBytes = int64_t{1} << 46;
@@ -154,8 +155,8 @@ StatusOr<Plan> MakePlan(Module canonical, const ModuleConfig& config, const Targ
   RecordConfig(config, *plan.launch.mutable_config());
   Module core = std::move(canonical);
   RETURN_IF_ERROR(CheckSizes(core));
-  RETURN_IF_ERROR(LowerToCore(core, config, target, plan.launch, observer));
-  RETURN_IF_ERROR(ShapeForSchedules(core, config, target, observer));
+  RETURN_IF_ERROR(passes::LowerToCore(core, config, target, plan.launch, observer));
+  RETURN_IF_ERROR(passes::ShapeForSchedules(core, config, target, observer));
 
   Draft draft;
   const Boundary boundary = AddBoundary(core, draft);
@@ -177,4 +178,4 @@ StatusOr<Plan> MakePlan(Module canonical, const ModuleConfig& config, const Targ
   return plan;
 }
 
-}  // namespace hlod
+}  // namespace hlod::plan

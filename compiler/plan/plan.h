@@ -1,3 +1,4 @@
+// The compiler's entry: from a canonical module to all but the code of its kernels.
 #pragma once
 
 #include <string>
@@ -11,7 +12,7 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::plan {
 
 struct PlacedConstant {
   int64_t offset = 0;  // In the plan's CONSTANT space.
@@ -32,4 +33,4 @@ struct Plan {
 StatusOr<Plan> MakePlan(Module canonical, const ModuleConfig& config, const Target& target,
                         const PassObserver& observer = {});
 
-}  // namespace hlod
+}  // namespace hlod::plan

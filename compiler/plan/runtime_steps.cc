@@ -1,12 +1,13 @@
+// Describes library calls, collectives and feeds to the runtime.
 #include "compiler/plan/runtime_steps.h"
 
 #include <algorithm>
 
-#include "compiler/launch/signature.h"
 #include "compiler/launch/library_call.h"
 #include "compiler/launch/library_support.h"
+#include "compiler/launch/signature.h"
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 void DescribeCollective(const Instruction& instruction, launch::Collective& collective) {
@@ -95,4 +96,4 @@ StatusOr<DraftSequence> RuntimeSteps(const Scope& scope, const Instruction& inst
   return steps;
 }
 
-}  // namespace hlod
+}  // namespace hlod::plan

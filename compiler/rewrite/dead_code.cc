@@ -1,3 +1,4 @@
+// Marks from the roots and the effects, and sweeps.
 #include "compiler/rewrite/dead_code.h"
 
 #include <ranges>

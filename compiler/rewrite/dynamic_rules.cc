@@ -1,3 +1,4 @@
+// The masks and sizes that the rules for dynamic dimensions share.
 #include "compiler/rewrite/dynamic_rules.h"
 
 #include <algorithm>

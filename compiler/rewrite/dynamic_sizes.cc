@@ -1,3 +1,4 @@
+// Carries run-time sizes through computations, and packs them at their boundaries.
 #include "compiler/rewrite/dynamic_sizes.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The known reducers and their identities.
 #include "compiler/rewrite/reducer.h"
 
 #include <cmath>

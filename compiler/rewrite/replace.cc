@@ -1,3 +1,4 @@
+// Redirects users, and sorts the computation again.
 #include "compiler/rewrite/replace.h"
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Rebuilds a computation's list as a rule replaces its instructions.
 #include "compiler/rewrite/rewrite.h"
 
 #include <algorithm>

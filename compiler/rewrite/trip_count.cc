@@ -1,3 +1,4 @@
+// Solves a loop's comparison for the number of steps that its counter takes.
 #include "compiler/rewrite/trip_count.h"
 
 #include <algorithm>

@@ -3,8 +3,10 @@
 
 #include <cstdint>
 #include <span>
+
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+
 #include "compiler/hlo/module.h"
 
 namespace hlod {

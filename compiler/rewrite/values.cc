@@ -1,3 +1,4 @@
+// Flattens tuples, and recognises splats and elementwise operations.
 #include "compiler/rewrite/values.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Reads each call's JSON configuration, and builds what it describes.
 #include "compiler/rewrite/xla_library_calls.h"
 
 #include <algorithm>

@@ -6,7 +6,7 @@
 
 #include <unistd.h>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/outline.h"
 #include "compiler/plan/plan.h"
 #include "daemon/protocol/config_params.h"
@@ -24,7 +24,7 @@ namespace {
 // A loop's state or a tuple's operands may fill pages.
 std::string Abridged(const Instruction& instruction) {
   constexpr size_t kLongest = 240;
-  std::string text = PrintInstruction(instruction);
+  std::string text = formats::PrintInstruction(instruction);
   const size_t shape = text.find(" = (");
   const size_t operation = text.find(fmt::format(") {}(", Name(instruction.opcode)), shape);
   if (text.size() > kLongest && operation != std::string::npos) {
@@ -50,7 +50,7 @@ StatusOr<Target> PrepareForCode(WorkerState& state, const Packet& task) {
 Status LoadToolchain(WorkerState& state) {
   if (state.toolkit) return OkStatus();
   ASSIGN_OR_RETURN(state.toolkit, Toolkit::Find());
-  state.toolchain = {{"llvm", LlvmVersion()},
+  state.toolchain = {{"llvm", codegen::LlvmVersion()},
                      {"assembler", state.toolkit->assembler_version()},
                      {"libdevice", Digest::Of(state.toolkit->libdevice()).Hex()},
                      {"location", state.toolkit->location()}};
@@ -72,14 +72,14 @@ StatusOr<Packet> PlanModule(WorkerState& state, const Packet& task) {
   ASSIGN_OR_RETURN(const Target target, ParseTarget(TextOf(task.json, "target")));
   Packet result;
   result.json["outline"] = result.Attach(Bytes(Outline(*state.module)));
-  ASSIGN_OR_RETURN(
-      Plan plan, MakePlan(*std::exchange(state.module, std::nullopt), TakeConfig(params), target));
+  ASSIGN_OR_RETURN(plan::Plan plan, plan::MakePlan(*std::exchange(state.module, std::nullopt),
+                                                   TakeConfig(params), target));
 
   result.json["plan"] = result.Attach(Bytes(plan.launch.SerializeAsString()));
   for (std::string& description : plan.kernel_descriptions) {
     result.json["kernels"].push_back(result.Attach(Bytes(std::move(description))));
   }
-  for (PlacedConstant& constant : plan.constants) {
+  for (plan::PlacedConstant& constant : plan.constants) {
     const auto value = std::make_shared<const Literal>(std::move(constant.value));
     Json entry = result.Attach(Bytes(value->bytes(), value));
     entry["offset"] = constant.offset;
@@ -91,8 +91,8 @@ StatusOr<Packet> PlanModule(WorkerState& state, const Packet& task) {
 StatusOr<Packet> EmitKernel(WorkerState& state, const Packet& task) {
   ASSIGN_OR_RETURN(const Target target, PrepareForCode(state, task));
   const Stopwatch stopwatch;
-  ASSIGN_OR_RETURN(std::string ptx,
-                   EmitPtx(task.attachments.front().view(), target, state.toolkit->libdevice()));
+  ASSIGN_OR_RETURN(std::string ptx, codegen::EmitPtx(task.attachments.front().view(), target,
+                                                     state.toolkit->libdevice()));
   return Packet{.json = {{"ms", stopwatch.ms()}}, .attachments = {Bytes(std::move(ptx))}};
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <utility>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/plan/plan.h"
 #include "daemon/protocol/config_params.h"
 #include "daemon/protocol/errors.h"
@@ -23,7 +23,8 @@ class Stages {
   // A pass that changed nothing has a number, but no file.
   void AddModule(std::string_view pass, const Module& module) {
     const int number = passes_++;
-    std::string text = PrintModule(module, {.metadata = true, .elide_large_constants = true});
+    std::string text =
+        formats::PrintModule(module, {.metadata = true, .elide_large_constants = true});
     if (text == last_module_.view()) return;
     last_module_ = Bytes(std::move(text));
     Add(fmt::format("{:02}-{}.hlo", number, pass), last_module_);
@@ -46,11 +47,13 @@ Status Compile(Module module, const ModuleConfig& config, const Target& target,
   const auto observer = [&](std::string_view pass, const Module& after) {
     stages.AddModule(pass, after);
   };
-  ASSIGN_OR_RETURN(const Plan plan, MakePlan(std::move(module), config, target, observer));
+  ASSIGN_OR_RETURN(const plan::Plan plan,
+                   plan::MakePlan(std::move(module), config, target, observer));
   for (int i = 0; i < plan.launch.kernels_size(); ++i) {
     const std::string& name = plan.launch.kernels(i).name();
     std::string llvm_ir;
-    StatusOr<std::string> ptx = EmitPtx(plan.kernel_descriptions[i], target, libdevice, &llvm_ir);
+    StatusOr<std::string> ptx =
+        codegen::EmitPtx(plan.kernel_descriptions[i], target, libdevice, &llvm_ir);
     stages.Add(name + ".ll", Bytes(std::move(llvm_ir)));
     RETURN_IF_ERROR(ptx.status());
     stages.Add(name + ".ptx", Bytes(*std::move(ptx)));

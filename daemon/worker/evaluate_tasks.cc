@@ -6,10 +6,10 @@
 
 #include "compiler/eval/constant_service.h"
 #include "compiler/formats/literal_json.h"
-#include "compiler/formats/literal_proto.h"
 #include "compiler/formats/npy.h"
-#include "compiler/formats/printer.h"
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/proto/literal_proto.h"
+#include "compiler/formats/text/printer.h"
+#include "compiler/formats/text/text_reader.h"
 #include "daemon/protocol/parts.h"
 #include "daemon/protocol/requests.h"
 #include "daemon/worker/tasks.h"
@@ -28,7 +28,7 @@ StatusOr<std::vector<Literal>> ReadInputs(const Packet& task, const Module& modu
   }
   std::vector<Literal> inputs;
   for (size_t i = 0; i < leaves.size(); ++i) {
-    StatusOr<Literal> input = ReadNpy(task.Attached(files[i])->view(), *leaves[i]);
+    StatusOr<Literal> input = formats::ReadNpy(task.Attached(files[i])->view(), *leaves[i]);
     if (!input.ok()) {
       const Status error =
           ErrorMaker{input.status().code()}("arg{}.npy: {}", i, Message(input.status()));
@@ -40,7 +40,7 @@ StatusOr<std::vector<Literal>> ReadInputs(const Packet& task, const Module& modu
   return inputs;
 }
 
-Bytes PackValue(const ConstantResult& result) {
+Bytes PackValue(const eval::ConstantResult& result) {
   const std::string shape = ToStringWithLayout(result.shape);
   std::vector<std::string_view> parts = {shape};
   for (const Literal* leaf : Leaves(result.value)) parts.push_back(leaf->bytes());
@@ -64,34 +64,35 @@ StatusOr<Literal> Rebuild(const Shape& shape, std::span<const Bytes>& leaves) {
   return Literal::FromBytes(shape.type, shape.dims, bytes);
 }
 
-StatusOr<ConstantResult> UnpackValue(const Bytes& packed) {
+StatusOr<eval::ConstantResult> UnpackValue(const Bytes& packed) {
   const auto parts = UnpackParts(packed);
-  const StatusOr<Shape> shape = ParseShape(parts && !parts->empty() ? parts->front().view() : "");
+  const StatusOr<Shape> shape =
+      formats::ParseShape(parts && !parts->empty() ? parts->front().view() : "");
   if (!shape.ok()) return DataLoss("a stored value has no shape");
   std::span<const Bytes> leaves = std::span(*parts).subspan(1);
   ASSIGN_OR_RETURN(Literal value, Rebuild(*shape, leaves));
-  return ConstantResult{std::move(value), *shape};
+  return eval::ConstantResult{std::move(value), *shape};
 }
 
-StatusOr<Packet> Format(const ConstantResult& result, const Packet& task) {
+StatusOr<Packet> Format(const eval::ConstantResult& result, const Packet& task) {
   Packet formatted{.json = {{"parts", Json::array()}}};
   const auto add = [&](std::string part) {
     formatted.json["parts"].push_back(formatted.Attach(Bytes(std::move(part))));
   };
   switch (static_cast<LiteralFormat>(IntegerOf(task.json, "format"))) {
     case LiteralFormat::kJson:
-      add(LiteralToJson(result.value, result.shape));
+      add(formats::LiteralToJson(result.value, result.shape));
       break;
     case LiteralFormat::kText:
-      add(PrintLiteral(result.value, result.shape));
+      add(formats::PrintLiteral(result.value, result.shape));
       break;
     case LiteralFormat::kProto: {
-      ASSIGN_OR_RETURN(std::string proto, WriteLiteralProto(result.value, result.shape));
+      ASSIGN_OR_RETURN(std::string proto, formats::WriteLiteralProto(result.value, result.shape));
       add(std::move(proto));
       break;
     }
     case LiteralFormat::kNpy:
-      for (const Literal* leaf : Leaves(result.value)) add(WriteNpy(*leaf));
+      for (const Literal* leaf : Leaves(result.value)) add(formats::WriteNpy(*leaf));
       break;
   }
   return formatted;
@@ -101,20 +102,20 @@ StatusOr<Packet> Format(const ConstantResult& result, const Packet& task) {
 
 StatusOr<Packet> EvaluateModule(WorkerState& state, const Packet& task) {
   Module module = *std::exchange(state.module, std::nullopt);
-  ConstantRequest request{.limits = state.eval_limits};
+  eval::ConstantRequest request{.limits = state.eval_limits};
   if (task.json.contains("inputs")) {
     ASSIGN_OR_RETURN(request.inputs, ReadInputs(task, module));
   }
   if (task.json.contains("layout")) request.output_layout = task.json["layout"].get<Dims>();
-  ASSIGN_OR_RETURN(const ConstantResult value,
-                   ComputeConstant(std::move(module), std::move(request)));
+  ASSIGN_OR_RETURN(const eval::ConstantResult value,
+                   eval::ComputeConstant(std::move(module), std::move(request)));
   ASSIGN_OR_RETURN(Packet result, Format(value, task));
   result.json["value"] = result.Attach(PackValue(value));
   return result;
 }
 
 StatusOr<Packet> FormatValue(WorkerState& /*state*/, const Packet& task) {
-  ASSIGN_OR_RETURN(const ConstantResult value, UnpackValue(task.attachments.front()));
+  ASSIGN_OR_RETURN(const eval::ConstantResult value, UnpackValue(task.attachments.front()));
   return Format(value, task);
 }
 

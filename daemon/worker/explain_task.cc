@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/outline.h"
 #include "daemon/worker/tasks.h"
 
@@ -85,7 +85,7 @@ Json Describe(const Instruction& instruction, std::string_view what) {
   return {{"what", what},
           {"instruction", instruction.name()},
           {"line", instruction.provenance.location.line},
-          {"now", PrintInstruction(instruction)}};
+          {"now", formats::PrintInstruction(instruction)}};
 }
 
 Json Describe(const OutlineDifference& difference, const Module& module) {

@@ -21,26 +21,26 @@ constexpr TaskInfo kTasks[] = {
 };
 
 // Uses the file up.
-StatusOr<ReadResult> Read(const Bytes& file, const ReadLimits& limits) {
-  ASSIGN_OR_RETURN(Source source, DecodeSource("", file.view(), limits));
+StatusOr<formats::ReadResult> Read(const Bytes& file, const formats::ReadLimits& limits) {
+  ASSIGN_OR_RETURN(formats::Source source, formats::DecodeSource("", file.view(), limits));
   source.input = Input::kDisposable;
   if (source.storage) DiscardPages(file.view());
-  return ReadModule(source, limits);
+  return formats::ReadModule(source, limits);
 }
 
 // Takes the source out of the task, whose memory is then free for what follows.
 Status LoadModule(WorkerState& state, Packet& task) {
   state.module.reset();
-  ASSIGN_OR_RETURN(ReadResult read, Read(task.attachments.back(), state.read_limits));
+  ASSIGN_OR_RETURN(formats::ReadResult read, Read(task.attachments.back(), state.read_limits));
   task.attachments.pop_back();
   // The constant service refuses these for what the fingerprint does not cover, so it is asked
   // before any cache is.
   if (FlagOf(task.json, "for_evaluation") &&
       !(read.module.entry && read.module.has_program_shape)) {
-    return ComputeConstant(std::move(read.module)).status();
+    return eval::ComputeConstant(std::move(read.module)).status();
   }
   if (read.module.entry == nullptr) return InvalidArgument("the module has no computation");
-  RETURN_IF_ERROR(RefuseElidedConstants(read.module));
+  RETURN_IF_ERROR(formats::RefuseElidedConstants(read.module));
   state.module = Canonicalize(read.module);
   return OkStatus();
 }
@@ -56,7 +56,8 @@ StatusOr<Packet> RunTask(WorkerState& state, Packet task) {
 }
 
 StatusOr<Packet> Check(WorkerState& state, const Packet& task) {
-  ASSIGN_OR_RETURN(const ReadResult read, Read(task.attachments.front(), state.read_limits));
+  ASSIGN_OR_RETURN(const formats::ReadResult read,
+                   Read(task.attachments.front(), state.read_limits));
   Json warnings = Json::array();
   for (const Status& warning : read.warnings) warnings.push_back(ErrorToJson(warning));
   return Packet{.json = {{"warnings", std::move(warnings)}}};

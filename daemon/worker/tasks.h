@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "compiler/eval/evaluator.h"
-#include "compiler/formats/limits.h"
+#include "compiler/formats/common/limits.h"
 #include "compiler/hlo/module.h"
 #include "daemon/protocol/packet.h"
 #include "gpu/toolkit/toolkit.h"
@@ -15,8 +15,8 @@ namespace hlod {
 
 // What a worker keeps between tasks.
 struct WorkerState {
-  ReadLimits read_limits;
-  EvalLimits eval_limits;
+  formats::ReadLimits read_limits;
+  eval::EvalLimits eval_limits;
   std::unique_ptr<Toolkit> toolkit;
   Json toolchain;                // What identifies the toolkit and LLVM.
   std::optional<Module> module;  // Canonical.

@@ -1,3 +1,4 @@
+// Reads a description, hands it to its schedule, and compiles the result.
 #include "gpu/codegen/emit.h"
 
 #include "compiler/kernel/kernel.h"
@@ -8,7 +9,7 @@
 #include "gpu/codegen/schedules/schedules.h"
 #include "gpu/codegen/schedules/sort.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 StatusOr<std::string> EmitPtx(std::string_view description, const Target& target,
                               std::string_view libdevice, std::string* llvm_ir) {
@@ -33,4 +34,4 @@ StatusOr<std::string> EmitPtx(std::string_view description, const Target& target
   return CompileToPtx(module, target.sm, libdevice, llvm_ir);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// The code generator's entry: from a kernel's description to PTX.
 #pragma once
 
 #include <string>
@@ -6,7 +7,7 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 // Generates the PTX of one of Plan::kernel_descriptions. `libdevice` is NVIDIA's bitcode library.
 // The result depends on the arguments alone. `llvm_ir`, if given, receives the IR as it was
@@ -14,4 +15,4 @@ namespace hlod {
 StatusOr<std::string> EmitPtx(std::string_view description, const Target& target,
                               std::string_view libdevice, std::string* llvm_ir = nullptr);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,1 +1,1 @@
-hlod_library(emulator hlod_runtime hlod_eval)
+hlod_library(emulator hlod_runtime hlod_eval FOLDERS ptx checks machine instructions libraries)

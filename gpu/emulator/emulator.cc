@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "compiler/launch/library_support.h"
-#include "gpu/emulator/grid.h"
-#include "gpu/emulator/host_memory.h"
-#include "gpu/emulator/library.h"
+#include "gpu/emulator/libraries/library.h"
+#include "gpu/emulator/machine/grid.h"
+#include "gpu/emulator/machine/host_memory.h"
 #include "gpu/emulator/parser.h"
 
 namespace hlod::emulator {

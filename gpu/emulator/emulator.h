@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "gpu/emulator/options.h"
+#include "gpu/emulator/machine/options.h"
 #include "gpu/runtime/device.h"
 
 namespace hlod {

@@ -9,12 +9,12 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "gpu/emulator/control_flow.h"
-#include "gpu/emulator/decoder.h"
-#include "gpu/emulator/instructions.h"
-#include "gpu/emulator/lexer.h"
-#include "gpu/emulator/program_builder.h"
-#include "gpu/emulator/syntax.h"
+#include "gpu/emulator/instructions/decoder.h"
+#include "gpu/emulator/instructions/instructions.h"
+#include "gpu/emulator/ptx/control_flow.h"
+#include "gpu/emulator/ptx/lexer.h"
+#include "gpu/emulator/ptx/program_builder.h"
+#include "gpu/emulator/ptx/syntax.h"
 
 namespace hlod::emulator {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "gpu/emulator/program.h"
+#include "gpu/emulator/ptx/program.h"
 #include "support/status.h"
 
 namespace hlod::emulator {

@@ -16,24 +16,24 @@ namespace {
 
 Status Measure(const std::string& folder) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(folder + "/module.hlo"));
-  ASSIGN_OR_RETURN(const Source source, DecodeSource("module.hlo", text));
-  ASSIGN_OR_RETURN(const ReadResult read, ReadModule(source));
+  ASSIGN_OR_RETURN(const formats::Source source, formats::DecodeSource("module.hlo", text));
+  ASSIGN_OR_RETURN(const formats::ReadResult read, formats::ReadModule(source));
   std::vector<Literal> arguments;
   for (const Shape& shape : read.module.parameter_shapes) {
     ASSIGN_OR_RETURN(const std::string bytes,
                      ReadFile(fmt::format("{}/arg{}.npy", folder, arguments.size())));
-    ASSIGN_OR_RETURN(arguments.emplace_back(), ReadNpy(bytes, shape));
+    ASSIGN_OR_RETURN(arguments.emplace_back(), formats::ReadNpy(bytes, shape));
   }
   Literal result;
   std::clock_t quickest = std::numeric_limits<std::clock_t>::max();
   for (int run = 0; run < 3; ++run) {
     result = {};
     const std::clock_t start = std::clock();
-    ASSIGN_OR_RETURN(result, Evaluate(read.module, arguments));
+    ASSIGN_OR_RETURN(result, eval::Evaluate(read.module, arguments));
     quickest = std::min(quickest, std::clock() - start);
   }
   fmt::print("{}\n", static_cast<double>(quickest) / CLOCKS_PER_SEC);
-  return WriteFile(folder + "/out.npy", WriteNpy(result));
+  return WriteFile(folder + "/out.npy", formats::WriteNpy(result));
 }
 
 }  // namespace

@@ -7,9 +7,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "daemon/listener.h"
 #include "daemon/protocol/errors.h"
 #include "daemon/protocol/parts.h"
+#include "daemon/server/listener.h"
 #include "support/diagnostic.h"
 
 namespace hlod {

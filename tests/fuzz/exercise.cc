@@ -5,23 +5,23 @@
 #include <optional>
 
 #include "compiler/eval/constant_service.h"
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/literal_json.h"
-#include "compiler/formats/printer.h"
 #include "compiler/formats/read.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/canonical.h"
 #include "compiler/hlo/verifier.h"
 
 namespace hlod {
 namespace {
 
-constexpr ReadLimits kReadLimits = {.max_module_bytes = 1 << 20, .max_nesting = 100};
-constexpr EvalLimits kEvalLimits = {.bytes = 1 << 20, .seconds = 2, .work = 50'000};
+constexpr formats::ReadLimits kReadLimits = {.max_module_bytes = 1 << 20, .max_nesting = 100};
+constexpr eval::EvalLimits kEvalLimits = {.bytes = 1 << 20, .seconds = 2, .work = 50'000};
 constexpr int64_t kMaxInputElements = 10'000;
 
 void CheckRoundTrip(const Module& module, const Digest& fingerprint) {
-  const std::string text = PrintModule(module, {.metadata = true});
-  StatusOr<ReadResult> again = ReadModule({.contents = text});
+  const std::string text = formats::PrintModule(module, {.metadata = true});
+  StatusOr<formats::ReadResult> again = formats::ReadModule({.contents = text});
   RequireOk(again.status(), "a printed module reads back");
   again->module.has_program_shape = module.has_program_shape;  // Text always has one.
   Require(Fingerprint(Canonicalize(again->module)) == fingerprint,
@@ -42,7 +42,7 @@ std::optional<std::vector<Literal>> MakeInputs(const Module& module, std::string
     for (char& byte : input.mutable_bytes()) {
       byte = static_cast<char>(bytes[next++ % bytes.size()] * 37);
     }
-    ClearUnusedBits(input);
+    formats::ClearUnusedBits(input);
   }
   return inputs;
 }
@@ -64,9 +64,9 @@ void RequireNotInternal(const Status& status) {
 }
 
 void ExerciseModule(std::string_view bytes) {
-  const StatusOr<Source> source = DecodeSource("fuzz", bytes, kReadLimits);
+  const StatusOr<formats::Source> source = formats::DecodeSource("fuzz", bytes, kReadLimits);
   if (!source.ok()) return RequireNotInternal(source.status());
-  StatusOr<ReadResult> read = ReadModule(*source, kReadLimits);
+  StatusOr<formats::ReadResult> read = formats::ReadModule(*source, kReadLimits);
   if (!read.ok()) {
     Require(!source->Render(read.status()).empty(), "an error can be shown");
     return RequireNotInternal(read.status());
@@ -76,11 +76,12 @@ void ExerciseModule(std::string_view bytes) {
   RequireOk(Verify(canonical), "the canonical form is valid");
   CheckRoundTrip(read->module, Fingerprint(canonical));
 
-  ConstantRequest request = {.inputs = MakeInputs(canonical, bytes), .limits = kEvalLimits};
-  const StatusOr<ConstantResult> result = ComputeConstant(std::move(canonical), std::move(request));
+  eval::ConstantRequest request = {.inputs = MakeInputs(canonical, bytes), .limits = kEvalLimits};
+  const StatusOr<eval::ConstantResult> result =
+      eval::ComputeConstant(std::move(canonical), std::move(request));
   if (!result.ok()) return RequireNotInternal(result.status());
   Require(Compatible(result->value.shape(), result->shape), "a result has the shape it states");
-  Require(!LiteralToJson(result->value, result->shape).empty(), "a result can be written");
+  Require(!formats::LiteralToJson(result->value, result->shape).empty(), "a result can be written");
 }
 
 }  // namespace hlod

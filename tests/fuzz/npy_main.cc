@@ -6,7 +6,7 @@
 
 #include "compiler/eval/evaluator.h"
 #include "compiler/formats/npy.h"
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/text/text_reader.h"
 #include "compiler/hlo/verifier.h"
 #include "tests/fuzz/exercise.h"
 
@@ -24,13 +24,13 @@ int64_t ApparentRank(std::string_view bytes) {
 }
 
 void ExerciseArray(const Literal& array) {
-  const StatusOr<Literal> again = ReadNpy(WriteNpy(array), array.shape());
+  const StatusOr<Literal> again = formats::ReadNpy(formats::WriteNpy(array), array.shape());
   Require(again.ok() && *again == array, "a written array reads back");
 
-  const StatusOr<Module> module = ParseHloText(
+  const StatusOr<Module> module = formats::ParseHloText(
       fmt::format("c128[{}] convert({} x)", Join(array.dims()), ToString(array.shape())));
   Require(module.ok() && Verify(*module).ok(), "any array converts to c128");
-  RequireOk(Evaluate(*module, {array}).status(), "any array can be evaluated");
+  RequireOk(eval::Evaluate(*module, {array}).status(), "any array can be evaluated");
 }
 
 void ExerciseNpy(std::string_view bytes) {
@@ -38,7 +38,7 @@ void ExerciseNpy(std::string_view bytes) {
   Shape expected = {.dims = Dims(rank, kBound), .dynamic_dims = Iota(rank)};
   for (int number = 0; number <= static_cast<int>(Type::kF6E2M3FN); ++number) {
     expected.type = TypeFromNumber(number).value_or(Type::kToken);
-    const StatusOr<Literal> array = ReadNpy(bytes, expected);
+    const StatusOr<Literal> array = formats::ReadNpy(bytes, expected);
     RequireNotInternal(array.status());
     if (array.ok()) ExerciseArray(*array);
   }

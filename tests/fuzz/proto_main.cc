@@ -8,7 +8,7 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/unknown_field_set.h>
 
-#include "compiler/formats/xla_hlo.pb.h"
+#include "compiler/formats/proto/xla_hlo.pb.h"
 #include "compiler/hlo/opcode.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutation.h"

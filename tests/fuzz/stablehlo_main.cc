@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutation.h"
 
@@ -78,11 +78,11 @@ bool IsAmong(std::span<const std::string_view> words, std::string_view word) {
 std::vector<std::string_view> ReplaceableWords(std::string_view text) {
   std::vector<std::string_view> words;
   for (size_t begin = 0; begin < text.size();) {
-    const bool is_number = IsDigit(text[begin]);
+    const bool is_number = formats::IsDigit(text[begin]);
     // The `x` after a size is no part of what follows.
-    const bool is_separator = text[begin] == 'x' && begin > 0 && IsDigit(text[begin - 1]);
+    const bool is_separator = text[begin] == 'x' && begin > 0 && formats::IsDigit(text[begin - 1]);
     const auto continues = [&](char c) {
-      return IsDigit(c) || (!is_number && (IsLetter(c) || c == '_'));
+      return formats::IsDigit(c) || (!is_number && (formats::IsLetter(c) || c == '_'));
     };
     size_t end = begin;
     while (!is_separator && end < text.size() && continues(text[end])) ++end;
@@ -95,7 +95,7 @@ std::vector<std::string_view> ReplaceableWords(std::string_view text) {
 }
 
 std::string Replacement(std::string_view word, Random& random) {
-  if (IsDigit(word[0])) return std::to_string(InterestingInteger(random));
+  if (formats::IsDigit(word[0])) return std::to_string(InterestingInteger(random));
   if (IsAmong(kTypes, word)) return std::string(kTypes[random() % std::size(kTypes)]);
   return std::string(kOperations[random() % std::size(kOperations)]);
 }

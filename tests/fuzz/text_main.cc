@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
 #include "compiler/hlo/opcode.h"
 #include "tests/fuzz/exercise.h"
 #include "tests/fuzz/mutation.h"
@@ -16,15 +16,16 @@
 namespace hlod {
 namespace {
 
-bool IsNumber(std::string_view word) { return std::ranges::all_of(word, IsDigit); }
+bool IsNumber(std::string_view word) { return std::ranges::all_of(word, formats::IsDigit); }
 
 // The numbers, types and operations in a text.
 std::vector<std::string_view> ReplaceableWords(std::string_view text) {
   std::vector<std::string_view> words;
   for (size_t begin = 0; begin < text.size();) {
-    const bool is_number = IsDigit(text[begin]);
+    const bool is_number = formats::IsDigit(text[begin]);
     size_t end = begin;
-    while (end < text.size() && (is_number ? IsDigit(text[end]) : IsNameCharacter(text[end])))
+    while (end < text.size() &&
+           (is_number ? formats::IsDigit(text[end]) : formats::IsNameCharacter(text[end])))
       ++end;
     const std::string_view word = text.substr(begin, end - begin);
     if (is_number || TypeFromName(word) || OpcodeFromName(word)) words.push_back(word);

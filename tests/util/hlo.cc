@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "compiler/formats/printer.h"
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/text/printer.h"
+#include "compiler/formats/text/text_reader.h"
 #include "compiler/hlo/verifier.h"
 #include "support/diagnostic.h"
 
@@ -31,14 +31,18 @@ Module ParseOrDie(std::string_view hlo) {
   return module;
 }
 
-Module ParseUnverifiedOrDie(std::string_view hlo) { return ValueOrDie(ParseHloText(hlo), hlo); }
+Module ParseUnverifiedOrDie(std::string_view hlo) {
+  return ValueOrDie(formats::ParseHloText(hlo), hlo);
+}
 
-Shape ShapeOrDie(std::string_view text) { return ValueOrDie(ParseShape(text), text); }
+Shape ShapeOrDie(std::string_view text) { return ValueOrDie(formats::ParseShape(text), text); }
 
-Literal LiteralOrDie(std::string_view text) { return ValueOrDie(ParseLiteral(text), text); }
+Literal LiteralOrDie(std::string_view text) {
+  return ValueOrDie(formats::ParseLiteral(text), text);
+}
 
 void PrintTo(const Shape& shape, std::ostream* out) { *out << ToStringWithLayout(shape); }
 
-void PrintTo(const Literal& literal, std::ostream* out) { *out << PrintLiteral(literal); }
+void PrintTo(const Literal& literal, std::ostream* out) { *out << formats::PrintLiteral(literal); }
 
 }  // namespace hlod

@@ -74,7 +74,7 @@ Status Trial::Evaluate() {
   // The seed keeps these large results out of the cache.
   Packet params{.json = {{"emit", "npy"}, {"seed", 1}, {"inputs", Json::array()}}};
   for (const Literal& argument : RandomArguments(plan_, 1)) {
-    Bytes file(WriteNpy(argument));
+    Bytes file(formats::WriteNpy(argument));
     const std::string name = fmt::format("arg{}.npy", params.attachments.size());
     RETURN_IF_ERROR(WriteFile(folder_ / name, file.view()));
     params.json["inputs"].push_back(params.Attach(std::move(file)));
@@ -84,7 +84,8 @@ Status Trial::Evaluate() {
   std::vector<Literal> expected(plan_.results_size());
   if (result.attachments.size() != expected.size()) return Internal("the evaluator left some out");
   for (size_t i = 0; i < expected.size(); ++i) {
-    ASSIGN_OR_RETURN(expected[i], ReadNpy(result.attachments[i].view(), ShapeOf(plan_.results(i))));
+    ASSIGN_OR_RETURN(expected[i],
+                     formats::ReadNpy(result.attachments[i].view(), ShapeOf(plan_.results(i))));
   }
   expected_ = std::move(expected);
   return OkStatus();
@@ -123,7 +124,7 @@ StatusOr<Trial::Outcome> Trial::Run(const Launch& launch) {
   for (size_t i = 0; i < expected_.size(); ++i) {
     ASSIGN_OR_RETURN(const std::string file,
                      ReadFile(folder_ / fmt::format("results/out{}.npy", i)));
-    ASSIGN_OR_RETURN(const Literal got, ReadNpy(file, expected_[i].shape()));
+    ASSIGN_OR_RETURN(const Literal got, formats::ReadNpy(file, expected_[i].shape()));
     const auto [error, where] = WorstDifference(got, expected_[i]);
     if (error > outcome.difference.error) {
       outcome.difference = {error, fmt::format("in result {}, {}", i, where)};

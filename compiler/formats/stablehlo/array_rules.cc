@@ -2,14 +2,14 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/formats/assemble.h"
-#include "compiler/formats/attribute_table.h"
+#include "compiler/formats/common/assemble.h"
+#include "compiler/formats/common/attribute_table.h"
 #include "compiler/formats/stablehlo/tokens.h"
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 constexpr std::string_view kPrecisions[] = {"DEFAULT", "HIGH", "HIGHEST"};
@@ -302,4 +302,4 @@ StatusOr<Instructions> TranslateRng(Translation& op) {
   return op.Emit();
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

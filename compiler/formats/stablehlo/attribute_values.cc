@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/tokens.h"
 #include "support/spelling.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // "3", "3 : i64", "true"
@@ -143,4 +143,4 @@ void AttributeValues::CheckAllRead() {
                                                      Excerpt(owner_))));
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

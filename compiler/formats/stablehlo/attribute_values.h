@@ -9,12 +9,12 @@
 #include <string_view>
 #include <vector>
 
-#include "compiler/formats/limits.h"
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/limits.h"
+#include "compiler/formats/common/scanner.h"
 #include "compiler/formats/stablehlo/dense.h"
 #include "compiler/formats/stablehlo/syntax.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 // The text of a module, and what is needed to read a value anywhere in it.
 struct Text {
@@ -64,4 +64,4 @@ class AttributeValues {
   Dictionary entries_;  // One that has been read is marked as discardable.
 };
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

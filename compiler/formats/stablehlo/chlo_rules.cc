@@ -8,7 +8,7 @@
 #include "compiler/hlo/shape_rules.h"
 #include "compiler/hlo/special_functions.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -81,4 +81,4 @@ Status BroadcastOperands(Translation& op) {
   return OkStatus();
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,13 +1,13 @@
 // Custom calls. Most stay custom calls, but JAX also spells as one what StableHLO has no word for.
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/placement.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 std::vector<Alias> ReadAliases(AttributeValues& given) {
@@ -147,4 +147,4 @@ StatusOr<Instructions> TranslateCustomCall(Translation& op) {
   return op.ResultsOf(call);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -6,7 +6,7 @@
 #include "compiler/formats/stablehlo/region_parser.h"
 #include "compiler/formats/stablehlo/tokens.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // A value without a keyword goes by its place among those.
@@ -230,4 +230,4 @@ void RegionParser::ReadWithBody(Draft& op) {
   ReadTypes(op);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

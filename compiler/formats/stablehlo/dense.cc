@@ -6,12 +6,12 @@
 #include <charconv>
 #include <cstring>
 
-#include "compiler/formats/assemble.h"
-#include "compiler/formats/literal_reader.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/tokens.h"
 #include "compiler/formats/stablehlo/types.h"
+#include "compiler/formats/text/literal_reader.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 using Position = Scanner::Position;
@@ -179,4 +179,4 @@ Dense ReadDense(Scanner& in, const Definitions& resources, ExpansionBudget& budg
   return {shape.dims, std::move(elements)};
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,12 +1,12 @@
 // The values of tensors: `dense<...> : tensor<...>` in each of its spellings, and `dense_resource`.
 #pragma once
 
-#include "compiler/formats/limits.h"
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/limits.h"
+#include "compiler/formats/common/scanner.h"
 #include "compiler/formats/stablehlo/syntax.h"
 #include "compiler/hlo/literal.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 struct Dense {
   Dims dims;
@@ -19,4 +19,4 @@ Dense ReadDense(Scanner& in, const Definitions& resources, ExpansionBudget& budg
 // "1.5", "0x7F800000", "true", "(1.0, 2.0)"
 Literal ReadScalar(Scanner& in, Type type);
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -7,7 +7,7 @@
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // An array with a letter for each dimension.
@@ -115,4 +115,4 @@ StatusOr<Instructions> TranslateIndexSelect(Translation& op) {
   return op.Emit();
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,8 +1,8 @@
 #include "compiler/formats/stablehlo/functions.h"
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 Status Functions::Declare(const Function& function) {
   const auto [other, is_new] = functions_.try_emplace(function.name, Entry{&function});
@@ -66,4 +66,4 @@ Status RefuseRecursion(const Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

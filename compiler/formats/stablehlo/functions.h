@@ -11,7 +11,7 @@
 #include "compiler/formats/stablehlo/syntax.h"
 #include "compiler/hlo/module.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 class Functions {
  public:
@@ -40,4 +40,4 @@ Status CallsItself(std::string_view function);
 // HLO has no recursion. The computations' ids are their positions.
 Status RefuseRecursion(const Module& module);
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -7,7 +7,7 @@
 
 #include "compiler/hlo/verifier.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 using enum Opcode;
@@ -146,4 +146,4 @@ Literal LiteralOf(const Shape& shape, const Dims& elements) {
   return Literal::FromBytes(shape.type, shape.dims, bytes);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -7,7 +7,7 @@
 
 #include "compiler/hlo/module.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 class KnownIntegers {
  public:
@@ -24,4 +24,4 @@ class KnownIntegers {
 // An array of that integer or pred shape.
 Literal LiteralOf(const Shape& shape, const Dims& elements);
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -2,7 +2,7 @@
 
 #include "compiler/formats/stablehlo/tokens.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 constexpr size_t kMaxLength = 4096;  // Each instruction gets a copy of its names.
@@ -94,4 +94,4 @@ Locations::Origin Locations::ReadNamedOrFile() {
   return inner;
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -6,11 +6,11 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
 #include "compiler/formats/stablehlo/syntax.h"
 #include "compiler/hlo/module.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 class Locations {
  public:
@@ -35,4 +35,4 @@ class Locations {
   absl::flat_hash_map<std::string_view, Origin> aliases_;
 };
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -7,7 +7,7 @@
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 class FileParser {
@@ -243,4 +243,4 @@ class FileParser {
 
 Syntax Parse(Scanner& in, ExpansionBudget& budget) { return FileParser(in, budget).Read(); }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -3,7 +3,7 @@
 #include "compiler/formats/stablehlo/parser.h"
 #include "compiler/formats/stablehlo/translator.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 constexpr std::string_view kBytecodeMagic = "ML\xEFR";
@@ -47,4 +47,4 @@ StatusOr<Module> ParseStableHlo(std::string_view contents, const ReadLimits& lim
   return module;
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

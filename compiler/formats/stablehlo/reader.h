@@ -6,11 +6,11 @@
 
 #include <string_view>
 
-#include "compiler/formats/limits.h"
+#include "compiler/formats/common/limits.h"
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 // Whether a file starts as MLIR does, be it text or bytecode.
 bool IsMlir(std::string_view contents);
@@ -18,4 +18,4 @@ bool IsMlir(std::string_view contents);
 // The module is not verified. Bytecode is refused, with the way to turn it into text.
 StatusOr<Module> ParseStableHlo(std::string_view contents, const ReadLimits& limits = {});
 
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -6,7 +6,7 @@
 
 #include "compiler/formats/stablehlo/tokens.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 bool IsTerminator(std::string_view name) {
@@ -192,4 +192,4 @@ ValueId RegionParser::ReadOperand() {
   return value;
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

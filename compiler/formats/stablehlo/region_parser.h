@@ -8,12 +8,12 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "compiler/formats/limits.h"
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/limits.h"
+#include "compiler/formats/common/scanner.h"
 #include "compiler/formats/stablehlo/syntax.h"
 #include "compiler/formats/stablehlo/types.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 struct Argument {
   Place place;
@@ -78,4 +78,4 @@ class RegionParser {
   Region* innermost_ = nullptr;
 };
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,11 +1,11 @@
 // Rules for the operations that have regions or call functions.
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 std::span<const Shape> ArgumentTypes(const Translation& op, const Region& region) {
@@ -163,7 +163,7 @@ StatusOr<Instructions> TranslateManualComputation(Translation& op) {
   // A module that was lowered for an abstract mesh says that it has one partition.
   int64_t devices = op.b.module().num_partitions;
   for (const auto& [name, mesh] : op.syntax.meshes) {
-    RETURN_IF_ERROR(CheckDimensions(Shape::Array(Type::kPred, mesh.axis_sizes)));
+    RETURN_IF_ERROR(CheckSizes(Shape::Array(Type::kPred, mesh.axis_sizes)));
     if (std::ranges::all_of(mesh.axis_sizes, [](int64_t size) { return size > 0; })) {
       devices = std::max(devices, Product(mesh.axis_sizes));
     }
@@ -187,4 +187,4 @@ StatusOr<Instructions> TranslateIdentity(Translation& op) {
   return op.ResultsOf(op.operands[0]);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -8,7 +8,7 @@
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 using enum Opcode;
@@ -352,4 +352,4 @@ StatusOr<Instructions> Translate(std::string_view mnemonic, Translation& op) {
   return row->rule(op);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

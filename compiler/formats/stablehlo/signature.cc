@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/common/assemble.h"
+#include "compiler/formats/text/text_reader.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // "{0,1}" as in HLO text, or a word that leaves the layout to the compiler.
@@ -61,4 +61,4 @@ Status SetSignature(Module& module, const Syntax& syntax, const Function& entry,
   return SetDonations(module, donations);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -5,7 +5,7 @@
 #include "compiler/formats/stablehlo/syntax.h"
 #include "compiler/hlo/module.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 // `main`, or else the only public function.
 StatusOr<const Function*> FindEntry(const Syntax& syntax);
@@ -13,4 +13,4 @@ StatusOr<const Function*> FindEntry(const Syntax& syntax);
 // Sets the shapes and layouts of the parameters and the result, and the donations.
 Status SetSignature(Module& module, const Syntax& syntax, const Function& entry, const Text& text);
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

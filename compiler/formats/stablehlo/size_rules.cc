@@ -6,12 +6,12 @@
 
 #include <absl/strings/str_replace.h>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // Moves the last operands to these attributes.
@@ -36,7 +36,7 @@ Status SetSizes(Shape& type, const Dims& sizes) {
   const Shape given = Shape::Array(type.type, sizes);
   REQUIRE(type.is_array() && std::ranges::none_of(sizes, [](int64_t size) { return size < 0; }),
           "[{}] are not the sizes of {}", Join(sizes), ToString(type));
-  RETURN_IF_ERROR(CheckDimensions(given));
+  RETURN_IF_ERROR(CheckSizes(given));
   TakeSizes(type, given);
   return CheckShape("the result", given, type);
 }
@@ -162,4 +162,4 @@ Status TakeShapeOperands(Translation& op) {
   return OkStatus();
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,8 +1,8 @@
 #include "compiler/formats/stablehlo/syntax.h"
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 std::vector<Shape> Syntax::TypesOf(std::span<const ValueId> values) const {
   std::vector<Shape> found;
@@ -23,4 +23,4 @@ Status UnsupportedOperation(std::string_view name) {
                   "docs/stablehlo.md lists what it reads of StableHLO, CHLO and Shardy");
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

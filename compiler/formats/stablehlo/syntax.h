@@ -14,7 +14,7 @@
 #include "compiler/hlo/shape.h"
 #include "support/diagnostic.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 struct NamedAttribute {
   std::string_view key;
@@ -97,4 +97,4 @@ std::string_view Mnemonic(std::string_view operation);
 
 Status UnsupportedOperation(std::string_view name);
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 bool IsIdentifierCharacter(char c) {
@@ -151,4 +151,4 @@ void ReadDictionary(Scanner& in, Dictionary& entries, bool is_discardable) {
   });
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
 #include "compiler/formats/stablehlo/syntax.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 // Goes back to a piece of the text that was passed over.
 inline void Revisit(Scanner& in, std::string_view piece) {
@@ -43,4 +43,4 @@ inline int HexDigit(char c) {
   return (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20) - 'a' + 10 : -1;
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

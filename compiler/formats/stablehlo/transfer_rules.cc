@@ -1,13 +1,13 @@
 // Rules for what passes between a program and others: collectives, feeds and transfers.
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
-#include "compiler/formats/replica_groups.h"
+#include "compiler/formats/common/assemble.h"
+#include "compiler/formats/common/replica_groups.h"
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // A handle of 0 is none.
@@ -200,4 +200,4 @@ StatusOr<Instructions> TranslateRecv(Translation& op) {
   return Received(op, done, /*is_tuple=*/types.size() != 1);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

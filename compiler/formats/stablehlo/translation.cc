@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 #include "compiler/hlo/verifier.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // Gives an instruction the sizes that follow from its operands.
@@ -135,4 +135,4 @@ StatusOr<Instructions> Translation::Call(std::string_view key) {
   return Emit({callee});
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

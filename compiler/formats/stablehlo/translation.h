@@ -13,7 +13,7 @@
 #include "compiler/formats/stablehlo/translator.h"
 #include "compiler/hlo/builder.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 struct Translation {
   const Syntax& syntax;
@@ -103,4 +103,4 @@ Status SetPadding(Translation& op, const Dims& padding);
 // Dimension i of `x` becomes dimension `mapping[i]`, and grows if its size is 1.
 StatusOr<Instruction*> BroadcastInDim(Builder& b, Instruction* x, const Shape& shape, Dims mapping);
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

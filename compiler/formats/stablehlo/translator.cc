@@ -9,7 +9,7 @@
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // A scalar constant, or a broadcast of one.
@@ -242,4 +242,4 @@ Instruction Translator::MoveTo(Builder& b, const Place& place) {
   return here;
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -19,7 +19,7 @@
 #include "compiler/formats/stablehlo/syntax.h"
 #include "compiler/hlo/builder.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 // How a computation takes its region's arguments and gives its results. Values that the region
 // uses from outside are passed after the arguments.
@@ -88,4 +88,4 @@ class Translator {
   absl::flat_hash_set<const Region*> under_way_;
 };
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -4,11 +4,11 @@
 #include <optional>
 #include <string>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/tokens.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // HLO's names are MLIR's in lower case, but for the integers.
@@ -107,7 +107,7 @@ Shape ReadTensorType(Scanner& in) {
   shape.type = ReadElementType(in);
   if (in.Accept(',')) ReadBounds(in, shape);
   in.Expect('>');
-  in.Check(start, CheckDimensions(shape));
+  in.Check(start, CheckSizes(shape));
   // Not left to Verify, since one operation can make hundreds of instructions of its shape.
   constexpr int64_t kMaxRank = 1000;
   if (shape.rank() > kMaxRank) {
@@ -135,7 +135,7 @@ void TakeSizes(Shape& type, const Shape& model) {
 
 Status CheckSizesAreKnown(const Shape& type) {
   if (HasUnknownSize(type)) return UnknownSize();
-  for (const Shape* array : Leaves(type)) RETURN_IF_ERROR(CheckDimensions(*array));
+  for (const Shape* array : Leaves(type)) RETURN_IF_ERROR(CheckSizes(*array));
   return OkStatus();
 }
 
@@ -196,4 +196,4 @@ void TypeReader::ReadAlias() {
   aliases_[name] = std::move(shape);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

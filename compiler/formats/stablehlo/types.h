@@ -6,10 +6,10 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include "compiler/formats/limits.h"
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/limits.h"
+#include "compiler/formats/common/scanner.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 // "f32", "ui8", "complex<f64>"
 Type ReadElementType(Scanner& in);
@@ -47,4 +47,4 @@ class TypeReader {
   absl::flat_hash_map<std::string_view, Shape> aliases_;
 };
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

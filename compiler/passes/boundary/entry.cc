@@ -1,3 +1,4 @@
+// Gives each leaf of the entry a slot and a layout, and matches donors with results.
 #include "compiler/passes/boundary/entry.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Whether a layout has tiles, tail padding, or a width of elements that is not their type's.
@@ -171,4 +172,4 @@ Status FlattenEntry(Module& module, const launch::Plan& plan) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

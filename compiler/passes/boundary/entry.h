@@ -7,7 +7,7 @@
 #include "config/module_config.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Fills in the plan's `parameters`, `results` and `result_shape`, from a module that still has its
 // dynamic dimensions.
@@ -17,4 +17,4 @@ Status DescribeEntry(const Module& module, const ModuleConfig& config, launch::P
 // a root `tuple` of one for each result slot. The module's shapes and donations follow.
 Status FlattenEntry(Module& module, const launch::Plan& plan);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Copies callees into their callers, within a limit on the module's growth.
 #include "compiler/passes/boundary/inline_calls.h"
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Calls that each call the next level twice double the module with every level.
@@ -83,4 +84,4 @@ Status InlineCalls(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

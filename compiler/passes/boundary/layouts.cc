@@ -1,3 +1,4 @@
+// Goes between an array's logical order and the order of its bytes.
 #include "compiler/passes/boundary/layouts.h"
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Dims MajorToMinor(const Shape& shape) {
@@ -137,4 +138,4 @@ Status DropLayouts(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

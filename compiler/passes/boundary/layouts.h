@@ -6,7 +6,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // The row-major array that has the bytes of a device buffer of `shape`: of u8, if that is packed.
 Shape BufferShape(const Shape& shape);
@@ -25,4 +25,4 @@ Status LowerFeeds(Module& module);
 
 Status DropLayouts(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// One rule for each operation that only steers a schedule.
 #include "compiler/passes/boundary/scheduling_ops.h"
 
 #include <utility>
@@ -5,7 +6,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // A start's value is (operands, result, context...). Keeping that tuple lets the pair span a loop.
@@ -59,4 +60,4 @@ Status RemoveSchedulingOps(Module& module) {
       RemoveSchedulingOp);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -7,7 +7,7 @@
 #include <numbers>
 #include <utility>
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using Z = ComplexFormula;
@@ -483,4 +483,4 @@ Formula CompareComplex(Direction direction, Z a, Z b) {
   return Select(Equal(a.re, b.re), Compare(direction, a.im, b.im), Compare(direction, a.re, b.re));
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -4,7 +4,7 @@
 
 #include "compiler/hlo/formula.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 struct ComplexFormula {
   Formula re;
@@ -21,4 +21,4 @@ ComplexFormula ApplyComplex(Opcode opcode, ComplexFormula a, ComplexFormula b);
 // Orders by the real parts, then by the imaginary parts.
 Formula CompareComplex(Direction direction, ComplexFormula a, ComplexFormula b);
 
-}  // namespace hlod
+}  // namespace hlod::passes

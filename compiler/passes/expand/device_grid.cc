@@ -1,3 +1,4 @@
+// Works out the copies that a module needs, and turns each mode of groups into their numbers.
 #include "compiler/passes/expand/device_grid.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int64_t kMaxCopies = int64_t{1} << 16;
@@ -217,4 +218,4 @@ int64_t RequiredGroupSize(const Instruction& collective) {
   return before == 0 ? 0 : std::max(before, after) / std::min(before, after);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -9,7 +9,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 struct DeviceGrid {
   int64_t replicas = 1;
@@ -34,4 +34,4 @@ StatusOr<Groups> GroupsOf(const Instruction& collective, const DeviceGrid& grid)
 // The size that a collective's shapes require of its groups, or 0 if they leave it open.
 int64_t RequiredGroupSize(const Instruction& collective);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,9 +1,10 @@
+// The formulas of batch normalisation and of its gradient.
 #include "compiler/passes/expand/expand_batch_norm.h"
 
 #include "compiler/hlo/formula.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 class BatchNorm {
@@ -73,4 +74,4 @@ Status ExpandBatchNorms(Module& module) {
                  });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

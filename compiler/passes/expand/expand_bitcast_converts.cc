@@ -1,9 +1,10 @@
+// Splits wide elements and merges narrow ones, as unsigned integers.
 #include "compiler/passes/expand/expand_bitcast_converts.h"
 
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Instruction* AsUnsigned(Builder& b, Instruction* x) {
@@ -47,4 +48,4 @@ Status ExpandBitcastConverts(Module& module) {
   return Rewrite(module, {Opcode::kBitcastConvert}, ExpandBitcastConvert);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Takes each complex value apart, and joins the parts of its result.
 #include "compiler/passes/expand/expand_complex.h"
 
 #include <algorithm>
@@ -5,7 +6,7 @@
 #include "compiler/passes/expand/complex_math.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 bool HoldsComplex(const Instruction& op) { return IsComplex(op.type()); }
@@ -122,4 +123,4 @@ Status ExpandComplex(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

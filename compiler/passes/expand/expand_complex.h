@@ -9,7 +9,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandComplex(Module& module);
 
@@ -18,4 +18,4 @@ Shape Interleaved(const Shape& shape);
 Instruction* Interleave(Builder& b, Instruction* x);
 Instruction* Deinterleave(Builder& b, Instruction* pairs, const Shape& shape);
 
-}  // namespace hlod
+}  // namespace hlod::passes

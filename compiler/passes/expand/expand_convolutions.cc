@@ -1,3 +1,4 @@
+// Arranges a convolution's windows and its kernel as the operands of a dot.
 #include "compiler/passes/expand/expand_convolutions.h"
 
 #include <utility>
@@ -5,7 +6,7 @@
 #include "compiler/passes/expand/window.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Dimension numbers list the batch (or the output feature), the feature, and then the spatial ones.
@@ -78,4 +79,4 @@ Status ExpandConvolutions(Module& module) {
   return Rewrite(module, {Opcode::kConvolution}, ExpandConvolution);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

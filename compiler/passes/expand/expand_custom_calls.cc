@@ -1,3 +1,4 @@
+// Finds the expansion of a custom call by its target.
 #include "compiler/passes/expand/expand_custom_calls.h"
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 #include "compiler/rewrite/values.h"
 #include "compiler/rewrite/xla_library_calls.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 StatusOr<Instruction*> ExpandThreeFry(const Instruction& call, Builder& b) {
@@ -45,7 +46,7 @@ StatusOr<Instruction*> Expand(const Instruction& call, uint64_t seed, Builder& b
       target == "cuda_threefry2x32") {
     return ExpandThreeFry(call, b);
   }
-  if (IsGammaCall(call)) return BuildGammaCall(b, call);
+  if (eval::IsGammaCall(call)) return eval::BuildGammaCall(b, call);
   return IsXlaLibraryCall(call) ? BuildXlaLibraryCall(b, call) : nullptr;
 }
 
@@ -62,4 +63,4 @@ Status ExpandCustomCalls(Module& module, uint64_t seed) {
                  });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -8,8 +8,8 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandCustomCalls(Module& module, uint64_t seed);
 
-}  // namespace hlod
+}  // namespace hlod::passes

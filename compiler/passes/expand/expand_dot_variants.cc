@@ -1,3 +1,4 @@
+// Applies the scales and conversions that a plain dot lacks.
 #include "compiler/passes/expand/expand_dot_variants.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include "compiler/passes/expand/expand_ragged_dot.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 DotDims DotDimsOf(const Instruction& op) {
@@ -77,4 +78,4 @@ Status ExpandDotVariants(Module& module) {
                  Expand, Revisit::kYes);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -5,8 +5,8 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandDotVariants(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Factors a transform's length into radices, and chains their products.
 #include "compiler/passes/expand/expand_fft.h"
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 #include "compiler/hlo/formula.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int64_t kLargestRadix = 32;
@@ -186,4 +187,4 @@ Status ExpandFfts(Module& module) {
                  [](Instruction& fft, Builder& b) { return Expand(fft, b); });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -7,8 +7,8 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandFfts(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Masks a ragged dot's operands by group, in each of its modes.
 #include "compiler/passes/expand/expand_ragged_dot.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include "compiler/hlo/formula.h"
 #include "compiler/hlo/ragged_dot.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using Mode = RaggedDotForm::Mode;
@@ -165,4 +166,4 @@ Instruction* ExpandRaggedDot(Builder& b, const Instruction& op, DotDims dims,
   return RaggedDot(op, std::move(dims), precision).Expand(b);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

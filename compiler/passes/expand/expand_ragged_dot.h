@@ -6,10 +6,10 @@
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/module.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // If the rhs can be NaN, so can the result. `precision` holds the attributes that its dots get.
 Instruction* ExpandRaggedDot(Builder& b, const Instruction& op, DotDims dims,
                              const Attributes& precision);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Draws bits, and makes uniform and normal numbers of them.
 #include "compiler/passes/expand/expand_random.h"
 
 #include <cmath>
@@ -7,7 +8,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Instructions Scalars(Builder& b, Instruction* vector) {
@@ -123,4 +124,4 @@ Status ExpandRandom(Module& module, uint64_t seed) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

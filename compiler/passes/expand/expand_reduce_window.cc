@@ -1,3 +1,4 @@
+// Tells running reductions from other windows, and builds both.
 #include "compiler/passes/expand/expand_reduce_window.h"
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // The dimension, if each window reaches from its element to one end of it, and has no other extent.
@@ -128,4 +129,4 @@ Status ExpandReduceWindows(Module& module) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

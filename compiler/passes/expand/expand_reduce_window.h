@@ -6,7 +6,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandReduceWindows(Module& module);
 
@@ -15,4 +15,4 @@ Status ExpandReduceWindows(Module& module);
 Instructions RunningReduction(Builder& b, const Instructions& inputs, const Instructions& inits,
                               Computation& reducer, int64_t dimension, bool is_reverse);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Tests whether a scan is a running reduction, and builds the prefix or the loop.
 #include "compiler/passes/expand/expand_scans.h"
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // The body takes (input slices..., carries...) and gives (output slices..., carries...).
@@ -134,4 +135,4 @@ Instruction* ExpandScan(const Instruction& instruction, Builder& b) {
 
 Status ExpandScans(Module& module) { return Rewrite(module, {Opcode::kScan}, ExpandScan); }
 
-}  // namespace hlod
+}  // namespace hlod::passes

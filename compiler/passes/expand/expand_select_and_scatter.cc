@@ -1,3 +1,4 @@
+// Builds the selection in each window, and the gathering of what was selected.
 #include "compiler/passes/expand/expand_select_and_scatter.h"
 
 #include <limits>
@@ -9,7 +10,7 @@
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int64_t kNoChoice = -1;
@@ -214,4 +215,4 @@ Status ExpandSelectAndScatter(Module& module) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

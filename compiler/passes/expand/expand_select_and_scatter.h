@@ -6,8 +6,8 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandSelectAndScatter(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

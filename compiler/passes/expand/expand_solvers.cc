@@ -1,3 +1,4 @@
+// Blocked substitution, and the blocked Cholesky factorization.
 #include "compiler/passes/expand/expand_solvers.h"
 
 #include <limits>
@@ -6,7 +7,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using namespace matrices;  // NOLINT(google-build-using-namespace)
@@ -141,4 +142,4 @@ Status ExpandSolvers(Module& module) {
       });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

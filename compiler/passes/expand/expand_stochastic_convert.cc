@@ -1,3 +1,4 @@
+// Compares a value's fraction with the random bits.
 #include "compiler/passes/expand/expand_stochastic_convert.h"
 
 #include <cmath>
@@ -5,7 +6,7 @@
 #include "compiler/hlo/formula.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandStochasticConverts(Module& module) {
   const auto expand = [](Instruction& op, Builder& b) -> StatusOr<Instruction*> {
@@ -25,4 +26,4 @@ Status ExpandStochasticConverts(Module& module) {
   return Rewrite(module, {Opcode::kStochasticConvert}, expand);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

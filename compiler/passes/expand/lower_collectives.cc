@@ -1,3 +1,4 @@
+// Writes each collective as an exchange of bytes with local work around it.
 #include "compiler/passes/expand/lower_collectives.h"
 
 #include <algorithm>
@@ -10,7 +11,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Past this, gathering every member's array costs more than a second exchange.
@@ -283,4 +284,4 @@ Status LowerCollectives(Module& module, const DeviceGrid& grid) {
       [&](Instruction& instruction, Builder& b) { return Lower(instruction, grid, b); });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

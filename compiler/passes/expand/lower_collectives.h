@@ -9,8 +9,8 @@
 #include "compiler/passes/expand/device_grid.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status LowerCollectives(Module& module, const DeviceGrid& grid);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Groups a dot's dimensions into three, and chooses the type that it multiplies in.
 #include "compiler/passes/expand/lower_dots.h"
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int64_t kHighestOperandPrecision = 2;
@@ -202,4 +203,4 @@ Status LowerDots(Module& module, Precision precision) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -8,7 +8,7 @@
 #include "config/module_config.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status LowerDots(Module& module, Precision precision);
 
@@ -19,4 +19,4 @@ bool AllowsTf32(const Instruction& product, Precision precision);
 // empty and reusing operands would save nothing. Such a product is never rounded to TF32.
 bool IsBetterAsReduction(const Instruction& dot);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Separates independent reducers, and moves inits and conversions out of them.
 #include "compiler/passes/expand/lower_reductions.h"
 
 #include <optional>
@@ -8,7 +9,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // The known reducer of each of `count` values, if each is combined with nothing but its own kind.
@@ -87,4 +88,4 @@ Type AccumulatorType(Opcode reducer, Type type) {
 
 Status LowerReductions(Module& module) { return Rewrite(module, {Opcode::kReduce}, LowerReduce); }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -8,11 +8,11 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status LowerReductions(Module& module);
 
 // The type in which a known reducer accumulates values of `type`.
 Type AccumulatorType(Opcode reducer, Type type);
 
-}  // namespace hlod
+}  // namespace hlod::passes

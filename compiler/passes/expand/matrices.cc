@@ -1,6 +1,7 @@
+// Small builders for batches of matrices.
 #include "compiler/passes/expand/matrices.h"
 
-namespace hlod::matrices {
+namespace hlod::passes::matrices {
 
 Instruction* AsMatrices(Builder& b, Instruction* x) {
   const Dims& dims = x->dims();
@@ -41,4 +42,4 @@ Formula MatrixProduct(Builder& b, Instruction* x, Instruction* y) {
   return {b, b.Dot(x, y, {{kColumns}, {kRows}, {0}, {0}}, HighestPrecision())};
 }
 
-}  // namespace hlod::matrices
+}  // namespace hlod::passes::matrices

@@ -6,7 +6,7 @@
 
 #include "compiler/hlo/formula.h"
 
-namespace hlod::matrices {
+namespace hlod::passes::matrices {
 
 inline constexpr int64_t kRows = 1;
 inline constexpr int64_t kColumns = 2;
@@ -25,4 +25,4 @@ Formula Distance(Builder& b, const Dims& dims, int64_t dimension, Instruction* o
 
 Formula MatrixProduct(Builder& b, Instruction* x, Instruction* y);
 
-}  // namespace hlod::matrices
+}  // namespace hlod::passes::matrices

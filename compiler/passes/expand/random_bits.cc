@@ -1,3 +1,4 @@
+// The rounds of ThreeFry and Philox, and the layout of their counters.
 #include "compiler/passes/expand/random_bits.h"
 
 #include <algorithm>
@@ -5,7 +6,7 @@
 
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int kThreeFryRotations[2][4] = {{13, 15, 26, 6}, {17, 29, 16, 24}};
@@ -138,4 +139,4 @@ std::array<Instruction*, 2> AddWithCarry(Builder& b, Instruction* low, Instructi
   return {sum, b.Add(high, b.Convert(b.Lt(sum, low), Type::kU64))};
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -8,7 +8,7 @@
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/module.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Two u32 arrays of equal dimensions, the low word first.
 using WordPair = std::array<Instruction*, 2>;
@@ -29,4 +29,4 @@ Instruction* PhiloxBits(Builder& b, const Shape& shape, Instruction* key, Instru
 std::array<Instruction*, 2> AddWithCarry(Builder& b, Instruction* low, Instruction* high,
                                          Instruction* amount);
 
-}  // namespace hlod
+}  // namespace hlod::passes

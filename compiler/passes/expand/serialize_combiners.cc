@@ -1,3 +1,4 @@
+// The loops that reduce, scan and sort one element at a time.
 #include "compiler/passes/expand/serialize_combiners.h"
 
 #include <bit>
@@ -6,7 +7,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Arrays seen as [rows, length], where a row lies along the dimensions that an operation works on.
@@ -136,4 +137,4 @@ Status SerializeCombiners(Module& module) {
   return Rewrite(module, {Opcode::kReduce, Opcode::kPrefix, Opcode::kSort}, Serialize);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,8 +1,9 @@
+// Pads an array for a window, and takes its views and slices.
 #include "compiler/passes/expand/window.h"
 
 #include <utility>
 
-namespace hlod {
+namespace hlod::passes {
 
 Window Window::Of(const Instruction& instruction) {
   return {.size = instruction.list(Attr::kWindowSize),
@@ -70,4 +71,4 @@ Instruction* Window::AllMeet(Builder& b, const Dims& dims) const {
 
 Dims OffsetDims(int64_t rank) { return OtherDims(2 * rank, Iota(rank)); }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -7,7 +7,7 @@
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/module.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Windows of up to this many elements are folded offset by offset, which needs no reduction.
 inline constexpr int64_t kMaxUnrolledWindow = 32;
@@ -46,4 +46,4 @@ struct Window {
 // The dimensions of Window::All that hold offsets, for an input of `rank`.
 Dims OffsetDims(int64_t rank);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,14 +1,15 @@
+// Hands each operation to its library's rule, and builds the calls.
 #include "compiler/passes/libraries/library_calls.h"
 
 #include <utility>
 
+#include "compiler/launch/library_call.h"
 #include "compiler/passes/expand/expand_complex.h"
 #include "compiler/passes/libraries/library_rules.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
-#include "compiler/launch/library_call.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Instructions CallLibrary(Builder& b, const launch::LibraryCall& call,
                          const LibraryOperands& operands) {
@@ -52,4 +53,4 @@ Status UseLibraries(Module& module, const ModuleConfig& config, const Target& ta
                  rule);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

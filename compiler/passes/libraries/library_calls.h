@@ -9,8 +9,8 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status UseLibraries(Module& module, const ModuleConfig& config, const Target& target);
 
-}  // namespace hlod
+}  // namespace hlod::passes

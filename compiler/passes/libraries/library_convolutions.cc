@@ -10,7 +10,7 @@
 #include "compiler/passes/expand/lower_dots.h"
 #include "compiler/passes/libraries/library_rules.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using launch::Convolution;
@@ -329,4 +329,4 @@ Instruction* ConvolutionByLibrary(Builder& b, const Instruction& convolution, Pr
   return ConvolutionRule(b, convolution, precision, sm).Apply();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -4,7 +4,7 @@
 #include "compiler/launch/library_support.h"
 #include "compiler/passes/libraries/library_rules.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using launch::Fft;
@@ -80,4 +80,4 @@ Instruction* FftByLibrary(Builder& b, const Instruction& fft, int sm) {
   return CallLibrary(b, call, {.inputs = {x}, .fresh = {fft.shape}})[0];
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

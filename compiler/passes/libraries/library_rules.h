@@ -7,7 +7,7 @@
 #include "config/module_config.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 struct LibraryOperands {
   Instructions inputs;
@@ -29,4 +29,4 @@ Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int 
 // An error for a solver call that is malformed or too large.
 StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm);
 
-}  // namespace hlod
+}  // namespace hlod::passes

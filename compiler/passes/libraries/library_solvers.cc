@@ -12,7 +12,7 @@
 #include "compiler/passes/libraries/solver_loops.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using launch::Solver;
@@ -510,4 +510,4 @@ StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, 
   return SolverCall(b, call, sm).Convert();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// The steps of each factorization that is written as a loop.
 #include "compiler/passes/libraries/solver_loops.h"
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 #include "compiler/passes/expand/matrices.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using namespace matrices;  // NOLINT(google-build-using-namespace)
@@ -332,4 +333,4 @@ Instruction* BuildMatchingColumns(Builder& outer, Instruction* vectors, Instruct
   return ShapedLike(outer, outer.For(values->dims().back(), state, step)[0], vectors);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -5,7 +5,7 @@
 
 #include "compiler/hlo/builder.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // The upper factor of transpose(factor) factor + vector transpose(vector), for real arrays.
 Instruction* BuildCholeskyUpdate(Builder& b, Instruction* factor, Instruction* vector);
@@ -26,4 +26,4 @@ Instruction* BuildPerturbedSolve(Builder& b, const Instructions& diagonals, Inst
 Instruction* BuildMatchingColumns(Builder& outer, Instruction* vectors, Instruction* values,
                                   Instruction* wanted);
 
-}  // namespace hlod
+}  // namespace hlod::passes

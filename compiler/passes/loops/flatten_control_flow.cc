@@ -1,9 +1,10 @@
+// Takes nested tuples apart on the way into a callee, and rebuilds them on the way out.
 #include "compiler/passes/loops/flatten_control_flow.h"
 
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Shape Flat(const Shape& shape) {
@@ -45,4 +46,4 @@ Status FlattenControlFlow(Module& module) {
   return Rewrite(module, {Opcode::kWhile, Opcode::kConditional}, Flatten);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Finds a body's invariants, and decides which are worth their memory.
 #include "compiler/passes/loops/hoist_invariants.h"
 
 #include <algorithm>
@@ -12,7 +13,7 @@
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Up to this size, a value is worth keeping even if it is no smaller than its sources.
@@ -121,4 +122,4 @@ StatusOr<Instruction*> UnrollOrHoist(Instruction& loop, Builder& b) {
 // Callees come first, so a value can leave several loops.
 Status HoistInvariants(Module& module) { return Rewrite(module, {Opcode::kWhile}, UnrollOrHoist); }
 
-}  // namespace hlod
+}  // namespace hlod::passes

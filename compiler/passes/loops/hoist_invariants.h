@@ -6,9 +6,9 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Control flow is flat.
 Status HoistInvariants(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Copies a condition behind the body, and recognises rows that stop one by one.
 #include "compiler/passes/loops/loop_conditions.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Instruction* SkipRepeats(Instruction* value) {
@@ -114,4 +115,4 @@ std::optional<int64_t> RunningRows(const Instruction& loop) {
   return std::nullopt;
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

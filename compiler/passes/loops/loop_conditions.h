@@ -12,7 +12,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Control flow is flat.
 Status CarryConditions(Module& module);
@@ -20,4 +20,4 @@ Status CarryConditions(Module& module);
 // The element of the state that has the flags, if the loop is marked.
 std::optional<int64_t> RunningRows(const Instruction& loop);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Classifies a body's values, and stacks them along a new dimension.
 #include "compiler/passes/loops/loop_iterations.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Bounds the recursion below.
@@ -70,7 +71,6 @@ std::vector<Dependence> DependencesOf(const Computation& body) {
   return dependences;
 }
 
-
 Instruction* Iterations::Invariant(const Instruction& value) {
   if (const std::optional<int64_t> index = StateIndex(value)) return state_[*index];
   if (const auto known = invariants_.find(&value); known != invariants_.end()) return known->second;
@@ -133,4 +133,4 @@ Instruction* Iterations::StackSlices(const Instruction& dynamic_slice) {
                     .Set(Attr::kIndexVectorDim, 1));
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -8,7 +8,7 @@
 
 #include "compiler/hlo/builder.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // What a value of the body depends on.
 enum class Dependence : uint8_t {
@@ -19,7 +19,6 @@ enum class Dependence : uint8_t {
 
 // By instruction id. What cannot be computed for many iterations at once counts as carried.
 std::vector<Dependence> DependencesOf(const Computation& body);
-
 
 class Iterations {
  public:
@@ -48,4 +47,4 @@ class Iterations {
   absl::flat_hash_map<const Instruction*, Instruction*> stacked_;
 };
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Chooses the products to move, and cuts the loop into stretches whose stacks fit.
 #include "compiler/passes/loops/loop_products.h"
 
 #include <algorithm>
@@ -11,10 +12,10 @@
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
-#include "compiler/rewrite/values.h"
 #include "compiler/rewrite/users.h"
+#include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using enum Dependence;
@@ -378,4 +379,4 @@ Status BatchLoopProducts(Module& module, Precision precision, const Target& targ
                  });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -12,11 +12,11 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Control flow is flat, and dots are lowered. Totals of floats keep the order of their terms at
 // the highest precision, and at any if they are narrower than f32 or of another type than the
 // terms.
 Status BatchLoopProducts(Module& module, Precision precision, const Target& target);
 
-}  // namespace hlod
+}  // namespace hlod::passes

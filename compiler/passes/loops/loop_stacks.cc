@@ -1,3 +1,4 @@
+// Proves from its counter that a loop overwrites every layer of a stack.
 #include "compiler/passes/loops/loop_stacks.h"
 
 #include <optional>
@@ -6,10 +7,10 @@
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
-#include "compiler/rewrite/values.h"
 #include "compiler/rewrite/users.h"
+#include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int kMaxDepth = 4;
@@ -83,5 +84,4 @@ Status MarkUnreadStacks(Module& module, const Target& target) {
   });
 }
 
-
-}  // namespace hlod
+}  // namespace hlod::passes

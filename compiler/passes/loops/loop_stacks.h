@@ -6,9 +6,8 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status MarkUnreadStacks(Module& module, const Target& target);
 
-
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Marks the state that a result needs, and shrinks the tuples to that.
 #include "compiler/passes/loops/prune_control_flow.h"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 #include "compiler/rewrite/dead_code.h"
 #include "compiler/rewrite/loop_state.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // What one round frees in a nested loop, the next can remove from the loop around it.
@@ -148,4 +149,4 @@ Status PruneControlFlow(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

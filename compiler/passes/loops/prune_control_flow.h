@@ -5,9 +5,9 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Control flow is flat, and the module has no dead code.
 Status PruneControlFlow(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Copies cheap operands into the computations that control flow calls.
 #include "compiler/passes/loops/sink_constants.h"
 
 #include <optional>
@@ -7,7 +8,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int64_t kMaxCopiedBytes = 4096;
@@ -62,4 +63,4 @@ Status SinkConstants(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

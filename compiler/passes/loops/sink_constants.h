@@ -5,9 +5,9 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Control flow is flat. The elements that fall out of use are left for PruneControlFlow.
 Status SinkConstants(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

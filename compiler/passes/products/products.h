@@ -6,7 +6,7 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // A dot with a vector, or of hardly any terms, is bound by memory and becomes a reduction. One
 // that we generate is split along k if it has too few tiles to fill the GPU.
@@ -20,4 +20,4 @@ Status MergeDots(Module& core, const Target& target);
 // in a bias, a GELU or a transpose of its result. Nothing may simplify the module after this.
 Status ChooseProducts(Module& core, const ModuleConfig& config, const Target& target);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Flattens barriers, and takes out of them what gains nothing there.
 #include "compiler/passes/simplify/barriers.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // The arrays as they come out of a barrier.
@@ -181,4 +182,4 @@ Instruction* BehindBarriers(Instruction* value) {
   return value;
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -8,7 +8,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Gives barriers that form. In a combiner, which has no memory, only the rounding is left.
 Status FlattenBarriers(Module& module);
@@ -24,4 +24,4 @@ Status PruneBarriers(Module& module);
 // What went into the barriers that `value` comes out of, or else `value`.
 Instruction* BehindBarriers(Instruction* value);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Flattens combiners to scalar arithmetic, and applies them to whole arrays.
 #include "compiler/passes/simplify/combiners.h"
 
 #include <ranges>
@@ -8,7 +9,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 bool TakesCombiners(const Instruction& caller) {
@@ -162,4 +163,4 @@ Status ExpandMaps(Module& module) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

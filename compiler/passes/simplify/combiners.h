@@ -8,7 +8,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // For each computation, by id: whether it runs inside a combiner. Calls have been inlined.
 std::vector<bool> CombinersAndTheirCallees(const Module& module);
@@ -35,4 +35,4 @@ Status FlattenCombiners(Module& module);
 // Turns `map` into elementwise operations, or into a loop if its computation holds anything else.
 Status ExpandMaps(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

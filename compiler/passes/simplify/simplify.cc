@@ -1,3 +1,4 @@
+// The walk that applies every rule, and merges equal instructions.
 #include "compiler/passes/simplify/simplify.h"
 
 #include <string_view>
@@ -16,7 +17,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // In the evaluator's units of work. It also bounds how much folding can add to an artifact.
@@ -165,4 +166,4 @@ Status Simplify(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

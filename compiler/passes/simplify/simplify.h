@@ -6,7 +6,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // The module is static and row-major, and has no `bitcast`. Its barriers are flat.
 Status Simplify(Module& module);
@@ -14,4 +14,4 @@ Status Simplify(Module& module);
 // Whether two instructions would give the same value if they had the same operands.
 bool IsSameOperation(const Instruction& a, const Instruction& b);
 
-}  // namespace hlod
+}  // namespace hlod::passes

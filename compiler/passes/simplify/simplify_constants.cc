@@ -1,3 +1,4 @@
+// Folds operations on small constants with the evaluator.
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -6,7 +7,7 @@
 #include "compiler/passes/simplify/simplify_rules.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // The most elements that a constant may have which no constant of that size gave rise to.
@@ -50,7 +51,8 @@ StatusOr<Literal> ValueOf(const Instruction& instruction) {
   for (const Instruction* operand : instruction.operands) {
     ASSIGN_OR_RETURN(operands.emplace_back(), ValueOf(*operand));
   }
-  return EvaluateInstruction(instruction, std::move(operands), EvalLimits::OfWork(kMaxWork));
+  return eval::EvaluateInstruction(instruction, std::move(operands),
+                                   eval::EvalLimits::OfWork(kMaxWork));
 }
 
 }  // namespace
@@ -73,4 +75,4 @@ Instruction* FoldConstant(Instruction& instruction, Builder& b, int64_t& budget)
   return value.ok() ? b.Constant(*std::move(value)) : nullptr;
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// The identities of elementwise operations that hold bit for bit.
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -7,7 +8,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // clamp and select allow scalars among arrays.
@@ -177,4 +178,4 @@ Instruction* SimplifyElementwise(Instruction& instruction, Builder& b) {
   return SinkBroadcasts(instruction, b);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Removes the operations that take or give empty arrays.
 #include <algorithm>
 #include <utility>
 
@@ -5,7 +6,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 bool IsEmpty(const Instruction* value) { return IsEmptyArray(value->shape); }
@@ -95,4 +96,4 @@ Instruction* SimplifyEmpty(Instruction& instruction, Builder& b) {
   return WithoutEmptyOperands(instruction, b);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

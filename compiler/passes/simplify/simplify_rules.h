@@ -7,7 +7,7 @@
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/module.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Any instruction that gives or takes an array without elements.
 Instruction* SimplifyEmpty(Instruction& instruction, Builder& b);
@@ -31,4 +31,4 @@ inline bool IsSpread(const Instruction& instruction) {
 // The same values spread over `dims`, varying along `mapping`.
 Instruction* Respread(Builder& b, const Instruction& spread, Dims dims, Dims mapping);
 
-}  // namespace hlod
+}  // namespace hlod::passes

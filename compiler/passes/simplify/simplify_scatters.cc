@@ -1,3 +1,4 @@
+// Recognises the index patterns under which a scatter's updates cannot collide.
 #include "compiler/passes/simplify/simplify_scatters.h"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // A scatter's operands, and what its dimension numbers say about them.
@@ -203,4 +204,4 @@ Status SimplifyScatters(Module& module) {
   return Rewrite(module, {Opcode::kScatter}, SimplifyScatter);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -8,8 +8,8 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status SimplifyScatters(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::passes

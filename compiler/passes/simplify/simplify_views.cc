@@ -1,3 +1,4 @@
+// Merges and reorders broadcasts, reshapes, transposes and slices.
 #include <algorithm>
 #include <optional>
 #include <utility>
@@ -5,7 +6,7 @@
 #include "compiler/passes/simplify/simplify_rules.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 bool AllAre(const Dims& values, int64_t wanted) {
@@ -255,4 +256,4 @@ Instruction* SimplifyDynamicSlice(Instruction& instruction, Builder& b) {
                  : b.DynamicSlice(x, indices, sizes);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Uses a native atomic instruction where one fits, and else a loop of compare-and-swap.
 #include "gpu/codegen/emitter/atomics.h"
 
 #include <cmath>
@@ -6,7 +7,7 @@
 
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // Looks through the widening and rounding that arithmetic on 16-bit floats is wrapped in.
@@ -116,4 +117,4 @@ void EmitAtomicUpdate(Emitter& emitter, const Function& combiner, Pointer addres
   ir.If(is_tiny, [&] { EmitCompareAndSwap(emitter, combiner, address, update); });
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

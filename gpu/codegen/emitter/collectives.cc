@@ -1,6 +1,7 @@
+// Shuffles, votes and barriers, for values of any type.
 #include "gpu/codegen/emitter/collectives.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void Repeat(Emitter& emitter, int64_t count, absl::FunctionRef<void(const Index&)> body) {
   const auto without_state = [&](const Index& counter, const Values&) {
@@ -41,4 +42,4 @@ Value SharedFetchAdd(Value condition, Pointer counter, Value amount) {
                 {condition, ir.Address(counter), amount})[0];
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

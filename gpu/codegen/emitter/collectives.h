@@ -7,7 +7,7 @@
 
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 // A loop with no state, which the assembler leaves rolled: unrolling would multiply its time.
 void Repeat(Emitter& emitter, int64_t count, absl::FunctionRef<void(const Index& counter)> body);
@@ -27,4 +27,4 @@ void SharedAdd(Pointer counter, Value amount);
 // Likewise where the condition holds, and returns the old value. Elsewhere it returns 0.
 Value SharedFetchAdd(Value condition, Pointer counter, Value amount);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,9 +1,10 @@
+// Rounds between formats, by bit arithmetic where the hardware has no instruction.
 #include "gpu/codegen/emitter/conversions.h"
 
 #include <cmath>
 #include <limits>
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -171,4 +172,4 @@ Value EmitReducePrecision(Value x, ReducedPrecision precision) {
   return ir.Bitcast(Select(is_nan, original, bits), x.type);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// Places each node in its outermost scope, and groups accesses into vectors.
 #include "gpu/codegen/emitter/emitter.h"
 
 #include <algorithm>
@@ -9,7 +10,7 @@
 #include "gpu/codegen/emitter/operations.h"
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // The f32 that a node converts to bf16 and back, if that is what it does.
@@ -396,4 +397,4 @@ std::vector<Type> TypesOf(const Graph& graph, const std::vector<NodeId>& nodes) 
   return types;
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

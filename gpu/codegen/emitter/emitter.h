@@ -14,7 +14,7 @@
 #include "gpu/codegen/emitter/point.h"
 #include "gpu/codegen/llvm/ir_builder.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 inline constexpr int64_t kVectorBytes = 16;
 
@@ -132,4 +132,4 @@ class SharedArrays {
 
 std::vector<Type> TypesOf(const Graph& graph, const std::vector<NodeId>& nodes);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// The instructions or the libdevice function for each operation and type.
 #include "gpu/codegen/emitter/operations.h"
 
 #include <bit>
@@ -7,7 +8,7 @@
 #include "gpu/codegen/emitter/conversions.h"
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // Maps floats to integers in the order -NaN < -inf < -0 < +0 < +inf < +NaN.
@@ -246,4 +247,4 @@ Value EmitOperation(IrBuilder& ir, const Node& node, const Values& operands) {
   }
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,6 +1,7 @@
+// Evaluates nodes and stores at a point, each once.
 #include "gpu/codegen/emitter/point.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void Point::Give(const std::vector<NodeId>& nodes, std::span<const NodeId> values) {
   for (size_t i = 0; i < nodes.size(); ++i) Give(nodes[i], values[i]);
@@ -50,4 +51,4 @@ Store Point::operator()(const Store& store) {
   return copy;
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// One point of a kernel's iteration space, with the values that are known there.
 #pragma once
 
 #include <vector>
@@ -6,7 +7,7 @@
 
 #include "compiler/kernel/kernel.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 // A kernel's graph at one point of its iteration space, which a schedule names in terms of threads,
 // blocks and loop counters. It adds to the graph copies of nodes with the variables replaced, and
@@ -40,4 +41,4 @@ class Point {
   absl::flat_hash_map<NodeId, NodeId> copies_;
 };
 
-}  // namespace hlod
+}  // namespace hlod::codegen

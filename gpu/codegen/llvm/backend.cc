@@ -1,3 +1,4 @@
+// Links libdevice's functions, and runs LLVM's passes and its NVPTX back end.
 #include "gpu/codegen/llvm/backend.h"
 
 #include <map>
@@ -18,7 +19,7 @@
 #include "gpu/codegen/llvm/copy_propagation.h"
 #include "gpu/toolkit/assembler_faults.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr char kTriple[] = "nvptx64-nvidia-cuda";
@@ -214,4 +215,4 @@ StatusOr<std::string> CompileToPtx(LLVMModuleRef module, int sm, std::string_vie
   return ptx;
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// From LLVM IR to PTX.
 #pragma once
 
 #include <string>
@@ -7,7 +8,7 @@
 
 struct LLVMOpaqueModule;
 
-namespace hlod {
+namespace hlod::codegen {
 
 std::string LlvmVersion();
 
@@ -15,4 +16,4 @@ std::string LlvmVersion();
 StatusOr<std::string> CompileToPtx(LLVMOpaqueModule* module, int sm, std::string_view libdevice,
                                    std::string* llvm_ir);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// Removes register copies from the text of PTX.
 #include "gpu/codegen/llvm/copy_propagation.h"
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
@@ -153,4 +154,4 @@ std::string PropagateCopies(std::string_view ptx) {
   return propagator.WithoutUnusedCopies();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

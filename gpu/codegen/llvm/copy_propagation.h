@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
-namespace hlod {
+namespace hlod::codegen {
 
 // Has instructions read a register instead of its copy from the same block, and drops the copies
 // that nothing else mentions, and the comments around inline assembly.
 std::string PropagateCopies(std::string_view ptx);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

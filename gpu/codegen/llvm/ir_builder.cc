@@ -1,3 +1,4 @@
+// Maps the code generator's types and operations onto LLVM's.
 #include "gpu/codegen/llvm/ir_builder.h"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr unsigned kPrivateSpace = 0;
@@ -537,4 +538,4 @@ void IrBuilder::AtDepth(int depth, absl::FunctionRef<void()> body) {
   LLVMPositionBuilderAtEnd(builder_, current);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -23,7 +23,7 @@ struct LLVMOpaqueModule;
 struct LLVMOpaqueType;
 struct LLVMOpaqueValue;
 
-namespace hlod {
+namespace hlod::codegen {
 
 class IrBuilder;
 
@@ -185,4 +185,4 @@ Values Select(Value condition, const Values& if_true, const Values& if_false);
 // Whether LLVM and PTX know the type as a floating-point type.
 inline bool IsNativeFloat(Type type) { return IsFloat(type) && BitWidth(type) >= 16; }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// Emits attention's pass over the tiles: products, the online softmax, sums and stores.
 #include "gpu/codegen/schedules/attention.h"
 
 #include <algorithm>
@@ -13,7 +14,7 @@
 #include "gpu/codegen/schedules/tensor_cores.h"
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 using enum AttentionSchedule::Variable;
@@ -554,4 +555,4 @@ void EmitSchedule(Emitter& emitter, const AttentionSchedule& schedule) {
   AttentionEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// Emits a block's coordinates, and its search for the tiles that the mask keeps.
 #include "gpu/codegen/schedules/attention_block.h"
 
 #include <utility>
@@ -6,7 +7,7 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 using enum AttentionSchedule::Variable;
@@ -145,4 +146,4 @@ Value AttentionBlock::Passes(const AttentionParts::Inspection& inspection,
                        take_turn, Unrolling::kNever)[0];
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

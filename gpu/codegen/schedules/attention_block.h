@@ -6,7 +6,7 @@
 #include "compiler/kernel/attention_parts.h"
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 // A block takes one tile of columns in each step. Both ends are s32 values, and included.
 struct Steps {
@@ -52,4 +52,4 @@ class AttentionBlock {
 // The same condition, of which the assembler now knows that no warp diverges on it.
 Value Uniform(Value condition);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

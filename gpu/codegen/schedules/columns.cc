@@ -1,7 +1,8 @@
+// Emits reductions whose results are neighbours in memory.
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 class ColumnEmitter {
@@ -83,4 +84,4 @@ void EmitSchedule(Emitter& emitter, const ColumnSchedule& schedule) {
   ColumnEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,6 +1,7 @@
+// Emits kernels in which each thread takes a few vectors of elements.
 #include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void EmitSchedule(Emitter& emitter, const ElementwiseSchedule& schedule) {
   Graph& graph = emitter.graph();
@@ -38,4 +39,4 @@ void EmitSchedule(Emitter& emitter, const ElementwiseSchedule& schedule) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

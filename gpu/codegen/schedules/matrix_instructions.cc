@@ -1,8 +1,9 @@
+// Spells `mma.sync` and `ldmatrix` as inline assembly.
 #include "gpu/codegen/schedules/matrix_instructions.h"
 
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 std::string MmaName(Type type) {
@@ -40,4 +41,4 @@ Values LoadTiles(IrBuilder& ir, Pointer line, bool transposed) {
                 std::vector(4, Type::kU32), {ir.Address(line)});
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

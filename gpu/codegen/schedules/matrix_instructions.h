@@ -7,7 +7,7 @@
 
 #include "gpu/codegen/llvm/ir_builder.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 Value RoundToTf32(Value x);
 
@@ -23,4 +23,4 @@ void MultiplyTilesInto(std::string_view sums, Type type, std::span<const Value> 
 // Transposing treats them as 16-bit elements.
 Values LoadTiles(IrBuilder& ir, Pointer line, bool transposed);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,6 +1,7 @@
+// Emits the plain tiled product, and the terms and results of every product.
 #include "gpu/codegen/schedules/product.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr int64_t kSide = ProductSchedule::kSideThreads;
@@ -144,4 +145,4 @@ void EmitSchedule(Emitter& emitter, const ProductSchedule& schedule) {
   emitter.EmitStoresAt(points);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

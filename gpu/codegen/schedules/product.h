@@ -4,7 +4,7 @@
 #include "compiler/kernel/product_schedule.h"
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void EmitSchedule(Emitter& emitter, const ProductSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const TensorProductSchedule& schedule);
@@ -23,4 +23,4 @@ NodeId ProductTerm(Emitter& emitter, int operand, const Index& batch, const Poin
 Point ProductResult(Emitter& emitter, const Index& batch, Point::Coordinate m, Point::Coordinate n,
                     Value sum);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -7,7 +7,7 @@
 #include "gpu/codegen/schedules/product.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr int64_t kGroups = 8;  // Of four lanes, in a warp.
@@ -244,4 +244,4 @@ void EmitSchedule(Emitter& emitter, const SkinnyProductSchedule& schedule) {
   SkinnyEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

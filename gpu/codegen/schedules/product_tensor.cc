@@ -8,7 +8,7 @@
 #include "gpu/codegen/schedules/product.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr int64_t kThreads = TensorProductSchedule::kThreads;
@@ -243,4 +243,4 @@ void EmitSchedule(Emitter& emitter, const TensorProductSchedule& schedule) {
   TensorEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -6,7 +6,7 @@
 #include "gpu/codegen/schedules/radix_tile.h"
 #include "gpu/codegen/schedules/sort.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 void ForEachTile(Emitter& emitter, const RadixSegments& schedule,
@@ -149,4 +149,4 @@ void EmitSchedule(Emitter& emitter, const RadixScatterSchedule& schedule) {
   ScatterEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

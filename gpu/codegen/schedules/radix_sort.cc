@@ -4,7 +4,7 @@
 #include "gpu/codegen/schedules/radix_tile.h"
 #include "gpu/codegen/schedules/sort.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 class RadixSortEmitter {
@@ -94,4 +94,4 @@ void EmitSchedule(Emitter& emitter, const RadixSortSchedule& schedule) {
   RadixSortEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

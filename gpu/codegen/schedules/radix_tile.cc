@@ -1,10 +1,11 @@
+// Emits the counting and ranking of a tile's digits.
 #include "gpu/codegen/schedules/radix_tile.h"
 
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // A warp goes over an array of counters in rounds, in which each lane takes a vector of them.
@@ -144,4 +145,4 @@ void DigitCounters::Sort(int64_t items, absl::FunctionRef<Entry(const Index&)> e
   ir_.Barrier();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

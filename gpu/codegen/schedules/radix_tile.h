@@ -10,7 +10,7 @@
 #include "compiler/kernel/order_schedules.h"
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 // An array in shared memory.
 struct SharedSpan {
@@ -94,4 +94,4 @@ class DigitCounters {
   const SharedSpan totals_;
 };
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,8 +1,9 @@
+// Splits a kernel into passes over the terms, and emits their totals.
 #include "gpu/codegen/schedules/reduction_passes.h"
 
 #include <algorithm>
 
-namespace hlod {
+namespace hlod::codegen {
 
 Values Part(const Values& values, size_t number, size_t size) {
   return {values.begin() + number * size, values.begin() + (number + 1) * size};
@@ -153,4 +154,4 @@ Values VisitTerms(Emitter& emitter, const ReductionPass& pass, std::span<const R
   return updated;
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

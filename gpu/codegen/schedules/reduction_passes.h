@@ -7,7 +7,7 @@
 
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 struct ReductionPass {
   std::vector<const Reduction*> reductions;
@@ -65,4 +65,4 @@ Values Part(const Values& values, size_t number, size_t size);
 void Append(Values& values, const Values& more);
 std::vector<Type> TypesOf(const Values& values);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -3,7 +3,7 @@
 
 #include "gpu/codegen/emitter/collectives.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 class ResidentEmitter {
@@ -116,4 +116,4 @@ void EmitSchedule(Emitter& emitter, const ResidentSchedule& schedule) {
   ResidentEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -4,9 +4,9 @@
 #include "compiler/kernel/schedule.h"
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void EmitSchedule(Emitter& emitter, const ResidentSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const PartSchedule& schedule);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -4,7 +4,7 @@
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/resident.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // Asks the cache for the prefetches that vary with the term, or for the others.
@@ -157,4 +157,4 @@ void EmitSchedule(Emitter& emitter, const PartSchedule& schedule) {
   }
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

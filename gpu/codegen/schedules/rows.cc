@@ -1,10 +1,11 @@
+// Emits reductions whose terms are neighbours in memory.
 
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 using Coordinates = std::vector<Point::Coordinate>;
@@ -236,4 +237,4 @@ void EmitSchedule(Emitter& emitter, const RowSchedule& schedule) {
   RowEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -5,7 +5,7 @@
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/sort.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // The combination of some terms. A reducer need not have an identity, so there may be none.
@@ -271,4 +271,4 @@ void EmitSchedule(Emitter& emitter, const LookBackScanSchedule& schedule) {
   TileScanner(emitter, tiling).Scan({row}, tile, preceding);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

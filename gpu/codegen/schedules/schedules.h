@@ -4,7 +4,7 @@
 #include "compiler/kernel/schedule.h"
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void EmitSchedule(Emitter& emitter, const ElementwiseSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const TransposeSchedule& schedule);
@@ -12,4 +12,4 @@ void EmitSchedule(Emitter& emitter, const RowSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const ColumnSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const SerialScatterSchedule& schedule);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,6 +1,7 @@
+// Emits a scatter that applies its updates one after another.
 #include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void EmitSchedule(Emitter& emitter, const SerialScatterSchedule& schedule) {
   const int64_t threads = emitter.kernel().threads;
@@ -26,4 +27,4 @@ void EmitSchedule(Emitter& emitter, const SerialScatterSchedule& schedule) {
       Unrolling::kNever);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

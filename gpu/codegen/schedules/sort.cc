@@ -8,7 +8,7 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // The lower place of the `pair`th comparison in a step: the number with a zero at `distance`.
@@ -58,8 +58,7 @@ void EmitNetwork(Emitter& emitter, const SharedArrays& slots, int64_t tile, int6
 
 void EmitSchedule(Emitter& emitter, const SortSchedule& schedule) {
   const Reduction& sort = emitter.kernel().reductions[0];
-  const int64_t segment =
-      std::min<int64_t>(schedule.tile, PowerOfTwoAtLeast(schedule.length));
+  const int64_t segment = std::min<int64_t>(schedule.tile, PowerOfTwoAtLeast(schedule.length));
   const int64_t row_tiles = CeilDiv(schedule.length, schedule.tile);
   const Index first_row = emitter.Quotient(emitter.block(), row_tiles) * (schedule.tile / segment);
   const Index first_place = emitter.Remainder(emitter.block(), row_tiles) * schedule.tile;
@@ -116,4 +115,4 @@ void EmitSchedule(Emitter& emitter, const ExchangeSchedule& schedule) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

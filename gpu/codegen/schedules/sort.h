@@ -4,7 +4,7 @@
 #include "compiler/kernel/order_schedules.h"
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 void EmitSchedule(Emitter& emitter, const ScanSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const LookBackScanSchedule& schedule);
@@ -22,4 +22,4 @@ using SwapTest = absl::FunctionRef<Value(const Values& low, const Values& high, 
 void EmitNetwork(Emitter& emitter, const SharedArrays& slots, int64_t tile, int64_t segment,
                  bool merge_only, SwapTest are_swapped);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,3 +1,4 @@
+// Emits the copies into shared tiles, and the products of their fragments.
 #include "gpu/codegen/schedules/tensor_cores.h"
 
 #include <algorithm>
@@ -8,7 +9,7 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -236,4 +237,4 @@ void AwaitTiles(IrBuilder& ir) {
   ir.Barrier();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -12,7 +12,7 @@
 #include "gpu/codegen/schedules/matrix_instructions.h"
 #include "gpu/codegen/schedules/warp_matrix.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 // Keeping f32 takes three products: one of the rounded operands, and one of what each has lost.
 // Mirrored, it takes them in the order that gives the transposed product the same bits.
@@ -58,4 +58,4 @@ class SharedTile {
 // Waits until every tile that the block has filled can be read.
 void AwaitTiles(IrBuilder& ir);
 
-}  // namespace hlod
+}  // namespace hlod::codegen

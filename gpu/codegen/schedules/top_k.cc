@@ -7,7 +7,7 @@
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/sort.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 // A candidate is a key and a place.
@@ -150,4 +150,4 @@ void EmitSchedule(Emitter& emitter, const SelectSchedule& schedule) {
   SelectEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,6 +1,7 @@
+// Emits kernels that pass a square tile through shared memory.
 #include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr int64_t kBanks = 32;
@@ -79,4 +80,4 @@ void EmitSchedule(Emitter& emitter, const TransposeSchedule& schedule) {
   emitter.EmitStoresAt(points);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,9 +1,10 @@
+// Emits the elementwise work on a warp's fragments, and their packing for the next product.
 #include "gpu/codegen/schedules/warp_matrix.h"
 
 #include "config/target.h"
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 Index WarpMatrix::RowOf(const Emitter& emitter, int64_t row) {
   return emitter.Quotient(emitter.Remainder(emitter.thread(), kWarpSize), 4) + row * 8;
@@ -83,4 +84,4 @@ WarpMatrix Accumulator::Read() const {
   return {warp_rows(), ir_->Asm(text, std::vector(rows_ * columns_, Type::kF32), {})};
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -9,7 +9,7 @@
 
 #include "gpu/codegen/emitter/emitter.h"
 
-namespace hlod {
+namespace hlod::codegen {
 
 class WarpMatrix {
  public:
@@ -60,4 +60,4 @@ class Accumulator {
   int64_t columns_;
 };
 
-}  // namespace hlod
+}  // namespace hlod::codegen

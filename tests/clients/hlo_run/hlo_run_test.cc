@@ -30,14 +30,14 @@ class HloRunTest : public testing::Test {
     ASSERT_OK(WriteFile(folder_.path() / name, bytes));
   }
   void PutArray(const std::string& name, std::string_view value) {
-    Put(name, WriteNpy(LiteralOrDie(value)));
+    Put(name, formats::WriteNpy(LiteralOrDie(value)));
   }
   std::string Get(const std::string& name) {
     return ReadFile(folder_.path() / name).value_or("(missing)");
   }
   void ExpectArray(const std::string& name, std::string_view value) {
     const Literal want = LiteralOrDie(value);
-    EXPECT_THAT(ReadNpy(Get(name), want.shape()), IsOkAndHolds(want)) << name;
+    EXPECT_THAT(formats::ReadNpy(Get(name), want.shape()), IsOkAndHolds(want)) << name;
   }
 
   // Returns the exit status. No GPU is visible, whatever the machine has.

@@ -4,7 +4,7 @@
 
 #include "tests/compiler/eval/evaluation.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr std::string_view kCallees = R"(
@@ -246,4 +246,4 @@ TEST(RandomBitsTest, Values) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -10,7 +10,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // `v` is {1, 2, 4} and `m` is {{1, 2}, {3, 4}}. Their tails would show in any result.
@@ -147,4 +147,4 @@ TEST(DynamicSizesTest, RefusesWhatItCannotDo) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

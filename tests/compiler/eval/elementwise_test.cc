@@ -1,10 +1,10 @@
 #include <cmath>
 #include <vector>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 #include "tests/compiler/eval/evaluation.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // An operation on literals, with a result whose shape is that of `want`.
@@ -168,4 +168,4 @@ TEST(ElementwiseTest, AValueThatIsStillNeededIsNotOverwritten) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -11,7 +11,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 // `callees` may be called from `body`, which is the entry's.
 inline Module ModuleOf(std::string_view body, std::string_view callees = "") {
@@ -30,4 +30,4 @@ inline void ExpectValues(std::initializer_list<ValueCase> cases, std::string_vie
   }
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -5,7 +5,7 @@
 #include "compiler/hlo/builder.h"
 #include "tests/compiler/eval/evaluation.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 using testing::HasSubstr;
@@ -189,4 +189,4 @@ TEST(ConstantServiceTest, TheTailOfADynamicArrayDoesNotCount) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

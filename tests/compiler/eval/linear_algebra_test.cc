@@ -4,11 +4,11 @@
 #include <numbers>
 #include <random>
 
-#include "compiler/eval/conversion.h"
-#include "compiler/eval/solvers.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/solvers/solvers.h"
 #include "tests/compiler/eval/evaluation.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 TEST(LinearAlgebraTest, Products) {
@@ -218,4 +218,4 @@ TEST(SolversTest, FactorsMultiplyBack) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -6,12 +6,12 @@
 #include <gtest/gtest.h>
 
 #include "compiler/eval/evaluator.h"
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/verifier.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr uint64_t kSeeds = 300;
@@ -60,7 +60,8 @@ TEST(RandomModuleTest, VerifiesAndNeverRounds) {
       int64_t agreeing = 0;
       const int64_t count = got.element_count();
       while (agreeing < count && got.DoubleAt(agreeing) == want.DoubleAt(agreeing)) ++agreeing;
-      ASSERT_EQ(agreeing, count) << PrintModule(random.module, {.elide_large_constants = true});
+      ASSERT_EQ(agreeing, count) << formats::PrintModule(random.module,
+                                                         {.elide_large_constants = true});
     }
   }
 }
@@ -68,7 +69,7 @@ TEST(RandomModuleTest, VerifiesAndNeverRounds) {
 TEST(RandomModuleTest, ASeedGivesOneCaseWhoseTextMeansTheSame) {
   for (uint64_t seed = 0; seed < kSeeds / 10; ++seed) {
     const RandomCase random = MakeRandomCase(seed);
-    const Module reread = ParseOrDie(PrintModule(MakeRandomCase(seed).module));
+    const Module reread = ParseOrDie(formats::PrintModule(MakeRandomCase(seed).module));
     EXPECT_EQ(Evaluate(reread, random.arguments), Evaluate(random.module, random.arguments));
   }
 }
@@ -116,4 +117,4 @@ TEST(RandomModuleTest, DifferenceIgnoresOnlyTheSignOfZero) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -8,8 +8,8 @@
 #include <span>
 #include <string>
 
-#include "compiler/formats/printer.h"
 #include "compiler/formats/read.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/canonical.h"
 #include "support/files.h"
 
@@ -17,8 +17,8 @@ namespace hlod {
 namespace {
 
 StatusOr<Module> Read(const std::string& name, std::string_view bytes) {
-  ASSIGN_OR_RETURN(const Source source, DecodeSource(name, bytes));
-  StatusOr<ReadResult> result = ReadModule(source);
+  ASSIGN_OR_RETURN(const formats::Source source, formats::DecodeSource(name, bytes));
+  StatusOr<formats::ReadResult> result = formats::ReadModule(source);
   if (!result.ok()) return InvalidArgument("{}", source.Render(result.status()));
   return std::move(result->module);
 }
@@ -32,7 +32,8 @@ Status CheckSame(const Module& expected, const std::string& name, std::string_vi
 Status Check(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
   ASSIGN_OR_RETURN(const Module module, Read(path, text));
-  RETURN_IF_ERROR(CheckSame(module, path + " as printed", PrintModule(module, {.metadata = true})));
+  RETURN_IF_ERROR(
+      CheckSame(module, path + " as printed", formats::PrintModule(module, {.metadata = true})));
   const std::string proto_path = std::filesystem::path(path).replace_extension(".pb");
   if (!std::filesystem::exists(proto_path)) return OkStatus();
   ASSIGN_OR_RETURN(const std::string proto, ReadFile(proto_path));

@@ -5,7 +5,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using namespace std::string_literals;
@@ -70,4 +70,4 @@ TEST(NpyTest, NamesEachFault) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -1,17 +1,17 @@
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 
 #include <random>
 
 #include <gtest/gtest.h>
 
-#include "compiler/formats/attribute_table.h"
+#include "compiler/formats/common/attribute_table.h"
 #include "compiler/formats/literal_json.h"
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/text/text_reader.h"
 #include "tests/compiler/formats/reading.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 constexpr std::string_view kSamples[] = {"every_attribute.hlo", "newer_attributes.hlo"};
@@ -120,4 +120,4 @@ TEST(LiteralJsonTest, KeepsWhatJsonNumbersCannotHoldInStrings) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

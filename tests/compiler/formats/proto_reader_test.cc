@@ -1,20 +1,20 @@
-#include "compiler/formats/proto_reader.h"
+#include "compiler/formats/proto/proto_reader.h"
 
 #include <random>
 
 #include <google/protobuf/text_format.h>
 #include <gtest/gtest.h>
 
-#include "compiler/formats/assemble.h"
-#include "compiler/formats/large_arrays.h"
-#include "compiler/formats/literal_proto.h"
-#include "compiler/formats/printer.h"
-#include "compiler/formats/xla_hlo.pb.h"
+#include "compiler/formats/common/assemble.h"
+#include "compiler/formats/proto/large_arrays.h"
+#include "compiler/formats/proto/literal_proto.h"
+#include "compiler/formats/proto/xla_hlo.pb.h"
+#include "compiler/formats/text/printer.h"
 #include "tests/compiler/formats/reading.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using testing::ElementsAre;
@@ -244,4 +244,4 @@ TEST(LiteralProtoTest, EveryTypeReadsBack) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

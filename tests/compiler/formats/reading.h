@@ -8,7 +8,7 @@
 #include "compiler/hlo/canonical.h"
 #include "support/files.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 inline StatusOr<Module> Read(std::string_view bytes, const ReadLimits& limits = {}) {
   ASSIGN_OR_RETURN(const Source source, DecodeSource("m.hlo", bytes, limits));
@@ -33,4 +33,4 @@ inline std::string Repeat(std::string_view text, int count) {
   return out;
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

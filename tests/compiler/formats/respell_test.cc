@@ -6,7 +6,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using testing::HasSubstr;
@@ -23,7 +23,7 @@ StatusOr<Literal> Compute(std::string_view root) {
         {}
       }})",
                                                    root)));
-  ASSIGN_OR_RETURN(ConstantResult result, ComputeConstant(std::move(module)));
+  ASSIGN_OR_RETURN(eval::ConstantResult result, eval::ComputeConstant(std::move(module)));
   return std::move(result.value);
 }
 
@@ -108,4 +108,4 @@ TEST(RespellTest, WhatIsValidButUnsupportedIsUnimplemented) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

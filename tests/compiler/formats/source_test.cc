@@ -8,7 +8,7 @@
 #include "tests/compiler/formats/reading.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using testing::HasSubstr;
@@ -106,4 +106,4 @@ TEST(SourceTest, NamesDamage) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

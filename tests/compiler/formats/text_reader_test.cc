@@ -1,13 +1,13 @@
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/text/text_reader.h"
 
 #include <gtest/gtest.h>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "tests/compiler/formats/reading.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using testing::ElementsAre;
@@ -307,4 +307,4 @@ TEST(TextReaderTest, ReadsAChainOfAMillionInstructions) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -8,13 +8,13 @@
 #include <gmock/gmock.h>
 
 #include "compiler/eval/evaluator.h"
+#include "compiler/launch/library_call.h"
 #include "compiler/launch/library_support.h"
 #include "compiler/rewrite/dead_code.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/runtime/transfer.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
-#include "compiler/launch/library_call.h"
 
 namespace hlod {
 namespace {
@@ -100,8 +100,8 @@ class LibraryCallsTest : public testing::Test {
       const size_t i = arguments.size();
       arguments.push_back(i < given.size() ? LiteralOrDie(given[i]) : RandomArray(shape, random_));
     }
-    ASSERT_OK_AND_ASSIGN(const Literal want, Evaluate(module, arguments));
-    ASSERT_OK(UseLibraries(module, config_, Target{.sm = 90}));
+    ASSERT_OK_AND_ASSIGN(const Literal want, eval::Evaluate(module, arguments));
+    ASSERT_OK(passes::UseLibraries(module, config_, Target{.sm = 90}));
     RemoveDeadCode(module);
     ASSERT_OK_AND_ASSIGN(const Literal got, Interpret(*module.entry, arguments));
     ExpectClose(got, want);
@@ -127,7 +127,7 @@ class LibraryCallsTest : public testing::Test {
         uses_tf32_ = call.convolution().allow_tf32();
         ASSIGN_OR_RETURN(value, RunLibraryCall(*instruction, call, operands));
       } else {
-        ASSIGN_OR_RETURN(value, EvaluateInstruction(*instruction, std::move(operands)));
+        ASSIGN_OR_RETURN(value, eval::EvaluateInstruction(*instruction, std::move(operands)));
       }
     }
     return values[entry.root];
@@ -346,7 +346,7 @@ TEST(MalformedSolverCallTest, IsAnErrorThatNamesTheTarget) {
   };
   for (const auto& [hlo, message] : kCases) {
     Module module = ParseOrDie(hlo);
-    EXPECT_THAT(std::string(Message(UseLibraries(module, {}, {}))), HasSubstr(message));
+    EXPECT_THAT(std::string(Message(passes::UseLibraries(module, {}, {}))), HasSubstr(message));
   }
 }
 

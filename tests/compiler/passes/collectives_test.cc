@@ -8,7 +8,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Runs `hlo`, in which copy c has x = {10c, 10c + 1}, and lists each copy's results.
@@ -124,4 +124,4 @@ TEST(CollectivesTest, ALargeAllReduceSharesItsWork) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

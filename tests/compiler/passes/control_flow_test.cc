@@ -11,7 +11,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Module CountingLoop(std::string_view type, int64_t start, std::string_view test, int64_t limit,
@@ -250,4 +250,4 @@ TEST(CallsTest, ExponentialGrowthIsRefused) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -9,7 +9,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 TEST(EntryTest, ArraysArriveAndLeaveInTheirLayouts) {
@@ -21,7 +21,7 @@ TEST(EntryTest, ArraysArriveAndLeaveInTheirLayouts) {
             {.result_layouts = {{1, {0, 1}}}}));
   EXPECT_EQ(lowered.plan.result_shape(), "(s32[2,3], s32[2,3])");
   EXPECT_THAT(lowered.plan.results(1).array().minor_to_major(), testing::ElementsAre(0, 1));
-  EXPECT_THAT(Evaluate(lowered.module, {LiteralOrDie("s32[3,2] {{1, 4}, {2, 5}, {3, 6}}")}),
+  EXPECT_THAT(eval::Evaluate(lowered.module, {LiteralOrDie("s32[3,2] {{1, 4}, {2, 5}, {3, 6}}")}),
               IsOkAndHolds(LiteralOrDie(
                   "(s32[2,3] {{1, 2, 3}, {4, 5, 6}}, s32[3,2] {{1, 4}, {2, 5}, {3, 6}})")));
 }
@@ -140,4 +140,4 @@ TEST(VerifyCoreTest, NamesTheRuleThatIsBroken) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -21,7 +21,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using Complex = std::complex<double>;
@@ -32,7 +32,7 @@ Literal Converted(const Literal& x, Type type) {
   Module module;
   Builder b(module, *module.AddComputation("convert"));
   if (x.type() == type) return x;
-  return *EvaluateInstruction(*b.Convert(b.Constant(x), type), {x});
+  return *eval::EvaluateInstruction(*b.Convert(b.Constant(x), type), {x});
 }
 
 Literal ArrayOf(const Shape& shape, absl::FunctionRef<Complex(int64_t)> element) {
@@ -85,8 +85,8 @@ void EvaluateBoth(const Module& module, const std::vector<Literal>& arguments, R
       ASSERT_FALSE(computes && IsComplex(op->operands.back()->type())) << Name(op->opcode);
     }
   }
-  ASSERT_OK_AND_ASSIGN(const Literal before, Evaluate(module, arguments));
-  ASSERT_OK_AND_ASSIGN(const Literal after, Evaluate(expanded, arguments));
+  ASSERT_OK_AND_ASSIGN(const Literal before, eval::Evaluate(module, arguments));
+  ASSERT_OK_AND_ASSIGN(const Literal after, eval::Evaluate(expanded, arguments));
   results = {ElementsOf(before), ElementsOf(after)};
 }
 
@@ -180,7 +180,7 @@ TEST(ExpandComplexTest, DivisionOfTheLargestNumbersDoesNotOverflow) {
   Module module = ParseOrDie(
       "a = c128[] constant((1.7e308, 1.7e308))  b = c128[] constant((2, 2))  r = divide(a, b)");
   ASSERT_OK(ExpandComplex(module));
-  EXPECT_THAT(Evaluate(module), IsOkAndHolds(LiteralOrDie("c128[] (8.5e307, 0)")));
+  EXPECT_THAT(eval::Evaluate(module), IsOkAndHolds(LiteralOrDie("c128[] (8.5e307, 0)")));
 }
 
 TEST(ExpandComplexTest, OtherOperations) {
@@ -323,4 +323,4 @@ TEST(ExpandDotVariantsTest, RaggedAndScaled) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

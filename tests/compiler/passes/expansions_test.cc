@@ -9,7 +9,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 struct Case {
@@ -191,7 +191,7 @@ TEST(ExpansionsTest, ScansBecomePrefixesOrLoops) {
 
 void ExpectLowersToValue(std::string_view hlo, std::string_view want) {
   ASSERT_OK_AND_ASSIGN(const Lowered lowered, Lower(hlo, {.seed = 77}));
-  EXPECT_THAT(Evaluate(lowered.module), IsOkAndHolds(LiteralOrDie(want))) << hlo;
+  EXPECT_THAT(eval::Evaluate(lowered.module), IsOkAndHolds(LiteralOrDie(want))) << hlo;
 }
 
 TEST(ExpansionsTest, CustomCallsThatStandForOperations) {
@@ -300,4 +300,4 @@ TEST(RandomTest, RngDependsOnTheSeedAndTheCounter) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

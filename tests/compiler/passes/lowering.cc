@@ -6,14 +6,14 @@
 #include <gtest/gtest.h>
 
 #include "compiler/eval/evaluator.h"
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/canonical.h"
 #include "compiler/passes/core.h"
 #include "compiler/passes/pipeline.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Literal RandomValue(const Shape& shape, std::mt19937& random) {
@@ -86,7 +86,7 @@ std::string Sketch(const Instruction& value) {
     return fmt::format("{}.{}", Sketch(*value.operands[0]), value.integer(Attr::kIndex));
   }
   if (value.opcode == Opcode::kConstant && value.dims().empty()) {
-    const std::string text = PrintLiteral(*value.literal);
+    const std::string text = formats::PrintLiteral(*value.literal);
     return text.substr(text.find(' ') + 1);
   }
   std::string text(Name(value.opcode));
@@ -119,9 +119,10 @@ void ExpectSameResults(const Module& before, const Module& after) {
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 8; ++round) {
     const Literal arguments = RandomValue(Shape::Tuple(before.parameter_shapes), random);
-    ASSERT_OK_AND_ASSIGN(const Literal expected, Evaluate(before, arguments.elements()));
-    ASSERT_OK_AND_ASSIGN(const Literal actual, Evaluate(after, Arrays(arguments)));
-    ASSERT_EQ(Arrays(actual), Arrays(expected)) << PrintModule(before) << PrintModule(after);
+    ASSERT_OK_AND_ASSIGN(const Literal expected, eval::Evaluate(before, arguments.elements()));
+    ASSERT_OK_AND_ASSIGN(const Literal actual, eval::Evaluate(after, Arrays(arguments)));
+    ASSERT_EQ(Arrays(actual), Arrays(expected))
+        << formats::PrintModule(before) << formats::PrintModule(after);
   }
 }
 
@@ -151,7 +152,7 @@ std::vector<Literal> RunCopies(const Module& module,
       default:
         std::vector<Literal> operands;
         for (const Instruction* x : instruction.operands) operands.push_back(values[x->id][copy]);
-        return EvaluateInstruction(instruction, std::move(operands)).value();
+        return eval::EvaluateInstruction(instruction, std::move(operands)).value();
     }
   };
   for (const auto& instruction : module.entry->instructions) {
@@ -163,4 +164,4 @@ std::vector<Literal> RunCopies(const Module& module,
   return values[module.entry->root->id];
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -11,7 +11,7 @@
 #include "config/module_config.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Combiners that any module given to the functions below may call.
 inline constexpr std::string_view kCombiners = R"(
@@ -57,4 +57,4 @@ std::vector<Literal> RunCopies(const Module& module,
                                const std::vector<std::vector<Literal>>& arguments,
                                int64_t rng_counter = 0);
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -11,11 +11,11 @@
 #include "tests/random/random_module.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 void ExpectLoweringKeepsResults(const RandomCase& random) {
-  ASSERT_OK_AND_ASSIGN(const Literal want, Evaluate(random.module, random.arguments));
+  ASSERT_OK_AND_ASSIGN(const Literal want, eval::Evaluate(random.module, random.arguments));
   Module core = Canonicalize(random.module);
   launch::Plan plan;
   ASSERT_OK(LowerToCore(core, {.libraries = false}, Target(), plan));
@@ -28,7 +28,7 @@ void ExpectLoweringKeepsResults(const RandomCase& random) {
     arguments[i] =
         Literal::FromBytes(physical.type, physical.dims, BytesInLayout(arguments[i], layout));
   }
-  ASSERT_OK_AND_ASSIGN(const Literal got, Evaluate(core, arguments));
+  ASSERT_OK_AND_ASSIGN(const Literal got, eval::Evaluate(core, arguments));
   for (int i = 0; i < plan.results_size(); ++i) {
     const Shape shape = ShapeOf(plan.results(i));
     const Literal logical = FromBytesInLayout(shape.type, shape.dims, shape.minor_to_major(),
@@ -45,4 +45,4 @@ TEST(RandomModulesTest, LoweringKeepsResults) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -6,14 +6,14 @@
 
 #include <gtest/gtest.h>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/verifier.h"
 #include "tests/compiler/passes/lowering.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 struct Case {
@@ -185,11 +185,11 @@ TEST(SimplifyTest, KeepsTheValueOfRandomChainsAndSettlesInOneSweep) {
     ASSERT_OK(Simplify(after));
     ASSERT_OK(Verify(after));
     ExpectSameResults(before, after);
-    const std::string once = PrintModule(after);
+    const std::string once = formats::PrintModule(after);
     ASSERT_OK(Simplify(after));
-    EXPECT_EQ(PrintModule(after), once);
+    EXPECT_EQ(formats::PrintModule(after), once);
   }
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

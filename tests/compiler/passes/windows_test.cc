@@ -7,7 +7,7 @@
 #include "tests/compiler/passes/lowering.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // A window over two dimensions, with every kind of stride, padding and dilation.
@@ -131,4 +131,4 @@ TEST(WindowsTest, CudnnGradientsAreAdjointToTheConvolution) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,11 +1,11 @@
-#include "compiler/plan/task_graph.h"
+#include "compiler/plan/fusion/task_graph.h"
 
 #include <random>
 #include <set>
 
 #include <gtest/gtest.h>
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 using Edges = std::vector<std::pair<TaskId, TaskId>>;
@@ -62,4 +62,4 @@ TEST(TaskGraphTest, RefusesExactlyWhatWouldCloseACycle) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::plan

@@ -5,7 +5,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "support/format.h"
 #include "tests/gpu/codegen/attention_cases.h"
 #include "tests/gpu/codegen/harness.h"
@@ -190,7 +190,8 @@ TEST(AttentionTest, RoundsAsTheModuleDoesWhereThatDecides) {
 TEST(AttentionTest, RandomSpellingsFuseAndAreExact) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     const RandomCase test = MakeRandomAttention(seed);
-    SCOPED_TRACE(fmt::format("seed {}\n{}", seed, PrintModule(test.module).substr(0, 6000)));
+    SCOPED_TRACE(
+        fmt::format("seed {}\n{}", seed, formats::PrintModule(test.module).substr(0, 6000)));
     Target target = seed % 3 == 0 ? H100() : TinyGpu();
     target.sm = seed % 2 == 0 ? 90 : 80;
     target.shared_bytes_per_block = ParseTarget(target.name())->shared_bytes_per_block;

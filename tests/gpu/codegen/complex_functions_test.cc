@@ -8,7 +8,7 @@
 #include <optional>
 #include <random>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 #include "compiler/formats/read.h"
 #include "tests/gpu/codegen/harness.h"
 #include "tests/util/hlo.h"
@@ -41,7 +41,7 @@ constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 Exact Make(Quad re, Quad im) { return __builtin_complex(re, im); }
 Quad Re(Exact z) { return __real__ z; }
 Quad Im(Exact z) { return __imag__ z; }
-Exact Widened(Complex z) { return Make(z.real(), z.imag()); }
+Exact Widened(eval::Complex z) { return Make(z.real(), z.imag()); }
 Exact Times(Exact z, Quad factor) { return Make(Re(z) * factor, Im(z) * factor); }
 Exact Over(Exact z, Quad divisor) { return Make(Re(z) / divisor, Im(z) / divisor); }
 Exact Conjugated(Exact z) { return Make(Re(z), -Im(z)); }
@@ -185,8 +185,8 @@ std::vector<double> EdgeParts(Type type) {
 
 // Every pair of edges; parts of any size; and numbers near the circles on which a logarithm is
 // zero.
-std::vector<Complex> Arguments(Type type) {
-  std::vector<Complex> numbers;
+std::vector<eval::Complex> Arguments(Type type) {
+  std::vector<eval::Complex> numbers;
   for (const double re : EdgeParts(type)) {
     for (const double im : EdgeParts(type)) numbers.emplace_back(re, im);
   }
@@ -200,7 +200,7 @@ std::vector<Complex> Arguments(Type type) {
   };
   for (int i = 0; i < 400; ++i) {
     const double size = any();
-    const Complex turn = std::polar(1.0, between(-pi, pi) * std::exp2(-(i % 12)));
+    const eval::Complex turn = std::polar(1.0, between(-pi, pi) * std::exp2(-(i % 12)));
     numbers.insert(numbers.end(), {{any(), any()},
                                    size * turn,
                                    turn,
@@ -217,28 +217,28 @@ struct Operands {
 };
 
 Operands OperandsOf(Type type, bool is_binary) {
-  std::vector<Complex> a = Arguments(type);
-  std::vector<Complex> b = a;
+  std::vector<eval::Complex> a = Arguments(type);
+  std::vector<eval::Complex> b = a;
   if (is_binary) {
     // Neighbours are often alike in size, and shuffled numbers seldom.
-    const std::vector<Complex> all = a;
+    const std::vector<eval::Complex> all = a;
     std::ranges::shuffle(b, std::mt19937_64(a.size()));
     for (const size_t shift : {0, 1, 6}) {
       a.insert(a.end(), all.begin(), all.end());
       std::ranges::rotate_copy(all, all.begin() + shift, std::back_inserter(b));
     }
   }
-  const auto array = [&](const std::vector<Complex>& numbers) {
+  const auto array = [&](const std::vector<eval::Complex>& numbers) {
     Literal wide = Literal::Uninitialized(Type::kC128, {std::ssize(numbers)});
-    std::ranges::copy(numbers, wide.mutable_data<Complex>().begin());
-    return Convert(wide, type);
+    std::ranges::copy(numbers, wide.mutable_data<eval::Complex>().begin());
+    return eval::Convert(wide, type);
   };
   return {array(a), array(b)};
 }
 
-std::vector<Complex> Numbers(const Literal& array) {
-  const Literal wide = Convert(array, Type::kC128);
-  return {wide.data<Complex>().begin(), wide.data<Complex>().end()};
+std::vector<eval::Complex> Numbers(const Literal& array) {
+  const Literal wide = eval::Convert(array, Type::kC128);
+  return {wide.data<eval::Complex>().begin(), wide.data<eval::Complex>().end()};
 }
 
 struct Expectation {
@@ -276,7 +276,7 @@ std::optional<Expectation> Expect(const Function& function, Type type, Exact a, 
 }
 
 // In epsilons. Those of a subnormal number are its steps.
-double ErrorOf(Complex got, const Expectation& want, const Limits& limits) {
+double ErrorOf(eval::Complex got, const Expectation& want, const Limits& limits) {
   const auto finite = [](Quad x) { return IsFinite(x) ? Size(x) : 0; };
   const Quad modulus = cabsf128(Make(finite(Re(want.value)), finite(Im(want.value))));
   const auto error = [&](double part, Quad truth, bool signs_count) -> double {
@@ -304,8 +304,8 @@ TEST_P(ComplexFunctionsTest, HoldOverTheWholeRange) {
   const Module module =
       ParseOrDie(fmt::format("a = {0} parameter(0)  b = {0} parameter(1)  r = {1}({2})",
                              ToString(a.shape()), function.name, function.unary ? "a" : "a, b"));
-  const std::vector<Complex> x = Numbers(a);
-  const std::vector<Complex> y = Numbers(b);
+  const std::vector<eval::Complex> x = Numbers(a);
+  const std::vector<eval::Complex> y = Numbers(b);
   std::vector<std::pair<size_t, Expectation>> expected;
   for (size_t i = 0; i < x.size(); ++i) {
     if (const auto want = Expect(function, type, Widened(x[i]), Widened(y[i])))
@@ -314,7 +314,7 @@ TEST_P(ComplexFunctionsTest, HoldOverTheWholeRange) {
   ASSERT_GT(expected.size(), 3000);
 
   const auto check = [&](std::string_view where, const Literal& result, double limit) {
-    const std::vector<Complex> got = Numbers(result);
+    const std::vector<eval::Complex> got = Numbers(result);
     const auto error = [&](const auto& entry) {
       return ErrorOf(got[entry.first], entry.second, LimitsOf(type));
     };
@@ -323,7 +323,7 @@ TEST_P(ComplexFunctionsTest, HoldOverTheWholeRange) {
     RecordProperty(std::string(where), fmt::format("{:.1f}", error(worst)));
     EXPECT_LE(error(worst), limit)
         << std::setprecision(17) << where << ": of " << x[i] << " and " << y[i] << " it gives "
-        << got[i] << ", not " << Complex(Re(want.value), Im(want.value));
+        << got[i] << ", not " << eval::Complex(Re(want.value), Im(want.value));
   };
   ASSERT_OK_AND_ASSIGN(const auto evaluated, EvaluateLeaves(module, {a, b}));
   check("evaluator", evaluated[0], 4);
@@ -356,7 +356,7 @@ void ExpectExactly(const Module& module, const std::vector<Literal>& arguments,
       const Compiled compiled,
       Compile(module, {.config = {.precision = Precision::kHighest}, .assemble = false}));
   ASSERT_OK_AND_ASSIGN(const auto emulated, Emulate(compiled, arguments, {.worst_case = false}));
-  const std::vector<Complex> numbers = Numbers(LiteralOrDie(want));
+  const std::vector<eval::Complex> numbers = Numbers(LiteralOrDie(want));
   for (const Literal& got : {evaluated[0], emulated[0]}) {
     for (size_t i = 0; i < numbers.size(); ++i) {
       EXPECT_THAT(Numbers(got)[i].real(), testing::NanSensitiveDoubleEq(numbers[i].real())) << i;
@@ -392,12 +392,12 @@ TEST(ComplexValuesTest, LimitsAndPartsFarBelowTheModulus) {
 }
 
 TEST(ComplexValuesTest, ASquareOverflowsOnlyInThePartThatIsTooLarge) {
-  const auto source = DecodeSource("square.mlir", R"(module {
+  const auto source = formats::DecodeSource("square.mlir", R"(module {
       func.func @main(%z: tensor<3xcomplex<f64>>) -> tensor<3xcomplex<f64>> {
         %0 = chlo.square %z : tensor<3xcomplex<f64>> -> tensor<3xcomplex<f64>>
         return %0 : tensor<3xcomplex<f64>>
       }})");
-  ASSERT_OK_AND_ASSIGN(const ReadResult read, ReadModule(*source));
+  ASSERT_OK_AND_ASSIGN(const formats::ReadResult read, formats::ReadModule(*source));
   ExpectExactly(read.module, {LiteralOrDie("c128[3] {(1.5e154,-1e154), (1.7e308,1.7e308), (3,4)}")},
                 "c128[3] {(1.25e308,-inf), (0,inf), (-7,24)}");
 }

@@ -10,7 +10,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 #include "support/format.h"
 #include "tests/gpu/codegen/harness.h"
 #include "tests/util/hlo.h"
@@ -60,7 +60,7 @@ Arrays Arguments(const Module& module, Draw draw) {
       if (random() % 2 == 0) x = -x;
       if (uniform() < draw.special) x = kSpecial[random() % 4];
     }
-    arguments.push_back(Convert(array, shape.type));
+    arguments.push_back(eval::Convert(array, shape.type));
   }
   return arguments;
 }
@@ -75,7 +75,7 @@ void ExpectFaithful(std::string_view text, Type type, const Compiled& compiled, 
   const Arrays arguments = Arguments(module, draw);
   const Module wide = ModuleOf(Replaced(text, "f32", "f64"), Type::kF64);
   Arrays widened = arguments;
-  for (Literal& array : widened) array = Convert(array, Type::kF64);
+  for (Literal& array : widened) array = eval::Convert(array, Type::kF64);
   ASSERT_OK_AND_ASSIGN(const Arrays exact, EvaluateLeaves(wide, widened));
   ASSERT_OK_AND_ASSIGN(const Arrays written, EvaluateLeaves(module, arguments));
   ASSERT_OK_AND_ASSIGN(const Arrays results, Emulate(compiled, arguments));
@@ -385,7 +385,7 @@ TEST(ProductTypesTest, OnlyTheSumIsConvertedToTheResult) {
         const double reach = result == "pred" ? 2 : BitWidth(shape.type) > 8 ? 400 : 100;
         for (double& x : parts.mutable_data<double>())
           x = std::round(reach * (random() * 0x1p-31 - 1)) / (IsInteger(shape.type) ? 1 : 4);
-        arguments.push_back(Convert(parts.Reinterpret(Type::kC128, shape.dims), shape.type));
+        arguments.push_back(eval::Convert(parts.Reinterpret(Type::kC128, shape.dims), shape.type));
       }
       ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, kTiny));
       EXPECT_TRUE(Agrees(module, compiled, arguments));

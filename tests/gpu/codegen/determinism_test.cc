@@ -3,7 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/canonical.h"
 #include "tests/gpu/codegen/harness.h"
 #include "tests/random/random_module.h"
@@ -33,7 +33,7 @@ Module Respelled(const Module& original, uint64_t seed) {
     int32_t id = 0;
     for (const auto& instruction : computation->instructions) instruction->id = id++;
   }
-  return ParseOrDie(PrintModule(module));
+  return ParseOrDie(formats::PrintModule(module));
 }
 
 TEST(DeterminismTest, AnotherSpellingGivesTheSameKeyAndTheSameBytes) {

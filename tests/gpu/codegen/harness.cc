@@ -113,12 +113,13 @@ Target TinyGpu() {
 StatusOr<Compiled> Compile(const Module& module, const CompileOptions& options) {
   static const StatusOr<std::unique_ptr<Toolkit>> toolkit = Toolkit::Find();
   RETURN_IF_ERROR(toolkit.status());
-  ASSIGN_OR_RETURN(const Plan plan, MakePlan(Canonicalize(module), options.config, options.target));
+  ASSIGN_OR_RETURN(const plan::Plan plan,
+                   plan::MakePlan(Canonicalize(module), options.config, options.target));
   Compiled compiled{.plan = plan.launch};
   std::vector<std::string> cubins(plan.kernel_descriptions.size());
   for (const std::string& description : plan.kernel_descriptions) {
     ASSIGN_OR_RETURN(compiled.ptx.emplace_back(),
-                     EmitPtx(description, options.target, (*toolkit)->libdevice()));
+                     codegen::EmitPtx(description, options.target, (*toolkit)->libdevice()));
     if (!options.assemble) continue;
     ASSIGN_OR_RETURN(const Assembly assembly,
                      (*toolkit)->AssembleAndReport(compiled.ptx.back(), options.target));
@@ -163,7 +164,7 @@ StatusOr<std::vector<Literal>> EvaluateLeaves(const Module& module,
   std::vector<Literal> parameters;
   parameters.reserve(module.parameter_shapes.size());
   for (const Shape& shape : module.parameter_shapes) parameters.push_back(Assemble(shape, next));
-  ASSIGN_OR_RETURN(const Literal result, Evaluate(module, parameters));
+  ASSIGN_OR_RETURN(const Literal result, eval::Evaluate(module, parameters));
   std::vector<Literal> leaves;
   for (const Literal* leaf : Leaves(result)) leaves.push_back(*leaf);
   return leaves;

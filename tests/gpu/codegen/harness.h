@@ -12,7 +12,7 @@
 #include "compiler/launch/launch_plan.pb.h"
 #include "config/module_config.h"
 #include "config/target.h"
-#include "gpu/emulator/options.h"
+#include "gpu/emulator/machine/options.h"
 #include "gpu/toolkit/toolkit.h"
 
 namespace hlod {

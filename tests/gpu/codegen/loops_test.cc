@@ -203,7 +203,7 @@ TEST(LoopsTest, RowsThatTouchOthersStayLaunches) {
 std::string Outline(const Module& module) {
   Module core = Canonicalize(module);
   launch::Plan plan;
-  EXPECT_OK(LowerToCore(core, {}, TinyGpu(), plan));
+  EXPECT_OK(passes::LowerToCore(core, {}, TinyGpu(), plan));
   std::string text;
   for (const auto& computation : core.computations) {
     for (const auto& x : computation->instructions) {

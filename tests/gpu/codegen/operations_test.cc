@@ -6,7 +6,7 @@
 #include <limits>
 #include <random>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/verifier.h"
 #include "tests/gpu/codegen/harness.h"
@@ -226,7 +226,7 @@ void ExpectWithin(double limit, absl::FunctionRef<double(int64_t)> error, const 
   for (const Literal& array : shown) {
     const int width = ByteWidth(array.type());
     const std::string_view bytes = array.bytes().substr(worst * width, width);
-    elements += "  " + PrintLiteral(Literal::FromBytes(array.type(), {}, bytes));
+    elements += "  " + formats::PrintLiteral(Literal::FromBytes(array.type(), {}, bytes));
   }
   EXPECT_LE(largest, limit) << Name(op.opcode) << "; x, y, got and want:" << elements;
 }

@@ -5,7 +5,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 #include "support/format.h"
 #include "tests/gpu/codegen/harness.h"
 #include "tests/util/hlo.h"
@@ -26,7 +26,7 @@ Module ModuleOf(std::string text, std::string_view type) {
 }
 
 std::vector<Literal> Converted(std::vector<Literal> arrays, Type type) {
-  for (Literal& array : arrays) array = Convert(array, type);
+  for (Literal& array : arrays) array = eval::Convert(array, type);
   return arrays;
 }
 

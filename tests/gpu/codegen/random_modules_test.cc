@@ -6,7 +6,7 @@
 
 #include <gmock/gmock.h>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "tests/gpu/codegen/harness.h"
 #include "tests/random/random_module.h"
 
@@ -48,7 +48,7 @@ TEST(RandomModulesTest, EmulatorAgreesWithEvaluator) {
     test =
         Shrink(std::move(test), [&](const RandomCase& c) { return !Passes(c, seed, schedules); });
     ADD_FAILURE() << "seed " << seed << ": " << Passes(test, seed, schedules).message() << "\n"
-                  << PrintModule(test.module).substr(0, 6000);
+                  << formats::PrintModule(test.module).substr(0, 6000);
   }
   for (const auto& [schedule, kernels] : schedules)
     std::printf("%s: %d kernels\n", schedule.c_str(), kernels);

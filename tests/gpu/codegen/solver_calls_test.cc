@@ -2,7 +2,7 @@
 #include <cmath>
 #include <complex>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 #include "tests/gpu/codegen/harness.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
@@ -70,9 +70,9 @@ TEST(SolverCallsTest, PivotedQrOfBatchesOfAnyShapeAndSize) {
         "cuhybrid_geqp3", {fmt::format("{}[3,{},{}]", type, m, n), fmt::format("s32[3,{}]", n)},
         fmt::format("({0}[3,{1},{2}], s32[3,{2}], {0}[3,{3}])", type, m, n, std::min(m, n)));
     std::vector<Literal> arguments = NormalArguments(module);
-    Literal wide = Convert(arguments[0], Type::kC128);
-    for (Complex& value : wide.mutable_data<Complex>()) value *= scale;
-    arguments[0] = Convert(wide, arguments[0].type());
+    Literal wide = eval::Convert(arguments[0], Type::kC128);
+    for (eval::Complex& value : wide.mutable_data<eval::Complex>()) value *= scale;
+    arguments[0] = eval::Convert(wide, arguments[0].type());
     for (int32_t& leads : arguments[1].mutable_data<int32_t>()) leads = leads == 3;
     ExpectAgreement(module, arguments, 1e-5);
   }
@@ -109,7 +109,7 @@ TEST(SolverCallsTest, LeftEigenvectorsOfADefectiveMatrix) {
     ASSERT_OK(results);
     for (int j = 0; j < 4; ++j) {
       const int row = (*results)[0].DoubleAt(j) == 5 ? 3 : 2;
-      EXPECT_NEAR(std::abs((*results)[2].data<Complex>()[4 * row + j]), 1, 1e-14) << j;
+      EXPECT_NEAR(std::abs((*results)[2].data<eval::Complex>()[4 * row + j]), 1, 1e-14) << j;
     }
   }
 }

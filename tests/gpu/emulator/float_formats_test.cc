@@ -1,4 +1,4 @@
-#include "gpu/emulator/float_formats.h"
+#include "gpu/emulator/ptx/float_formats.h"
 
 #include <bit>
 #include <cmath>

@@ -4,7 +4,7 @@
 
 #include <gtest/gtest.h>
 
-#include "gpu/emulator/float_formats.h"
+#include "gpu/emulator/ptx/float_formats.h"
 #include "tests/gpu/emulator/test_kernel.h"
 #include "tests/util/status_matchers.h"
 

@@ -7,7 +7,7 @@
 
 #include <gtest/gtest.h>
 
-#include "gpu/emulator/library.h"
+#include "gpu/emulator/libraries/library.h"
 #include "tests/gpu/emulator/test_kernel.h"
 #include "tests/util/status_matchers.h"
 

@@ -19,7 +19,7 @@ TEST(CopyPropagationTest, DropsCopiesWithinABlock) {
        "mov.b32 %r2, %r1;\nneg.s32 %r3, %r2;\nL:\nneg.s32 %r4, %r2;\n",
        "mov.b32 %r2, %r1;\nneg.s32 %r3, %r1;\nL:\nneg.s32 %r4, %r2;\n"},
   };
-  for (const auto& [why, ptx, want] : cases) EXPECT_EQ(PropagateCopies(ptx), want) << why;
+  for (const auto& [why, ptx, want] : cases) EXPECT_EQ(codegen::PropagateCopies(ptx), want) << why;
 }
 
 TEST(CopyPropagationTest, KeepsACopyThatMayDiffer) {
@@ -34,7 +34,7 @@ TEST(CopyPropagationTest, KeepsACopyThatMayDiffer) {
            "mov.b32 %r2, %clock;\nneg.s32 %r3, %r2;\n",
            "mov.b32 {%rs1, %rs2}, %r1;\nneg.s16 %rs3, %rs2;\n",
        }) {
-    EXPECT_EQ(PropagateCopies(ptx), ptx);
+    EXPECT_EQ(codegen::PropagateCopies(ptx), ptx);
   }
 }
 

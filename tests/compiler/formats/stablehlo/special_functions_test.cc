@@ -11,7 +11,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using Real = long double;
@@ -24,7 +24,7 @@ Literal Apply(std::string_view name, std::string_view type, std::vector<Literal>
       fmt::format("tensor<{}x{}>", operands[0].element_count(), type),
       is_binary ? fmt::format(", %b: tensor<{}x{}>", operands[0].element_count(), type) : "",
       is_binary ? ", %b" : "");
-  return Evaluate(Read(text).value(), std::move(operands)).value();
+  return eval::Evaluate(Read(text).value(), std::move(operands)).value();
 }
 
 Literal ArrayOf(Type type, const std::vector<double>& values) {
@@ -174,4 +174,4 @@ TEST(SpecialFunctionsTest, NextAfterTakesOneStep) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

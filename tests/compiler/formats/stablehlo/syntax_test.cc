@@ -4,7 +4,7 @@
 #include "tests/compiler/formats/reading.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using testing::HasSubstr;
@@ -242,4 +242,4 @@ TEST(StableHloSyntaxTest, FollowsLongChainsWithoutRecursion) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

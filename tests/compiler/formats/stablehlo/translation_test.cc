@@ -6,12 +6,12 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 StatusOr<Literal> Compute(std::string_view text) {
   ASSIGN_OR_RETURN(Module module, Read(text));
-  ASSIGN_OR_RETURN(ConstantResult result, ComputeConstant(std::move(module)));
+  ASSIGN_OR_RETURN(eval::ConstantResult result, eval::ComputeConstant(std::move(module)));
   return std::move(result.value);
 }
 
@@ -269,4 +269,4 @@ TEST(StableHloTest, SomeCustomCallsAreOperations) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

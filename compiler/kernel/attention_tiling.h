@@ -1,0 +1,25 @@
+// Sizes attention's tiles to the registers and the shared memory of the target.
+#pragma once
+
+#include <cstdint>
+
+#include "compiler/kernel/attention_operands.h"
+#include "compiler/kernel/attention_parts.h"
+#include "config/target.h"
+
+namespace hlod {
+
+// These two look only at the matrices among the operands.
+
+// Whether the smallest tiles fit.
+bool Fits(const AttentionOperands& operands, const Target& target);
+// Over how many blocks a forward pass spreads the columns of a row, to fill the GPU.
+int64_t SplitCount(const AttentionOperands& operands, const Target& target);
+
+// All of the schedule but the order of its rows.
+AttentionSchedule TileAttention(const AttentionOperands& operands, const Graph& graph,
+                                const AttentionParts& parts, const Target& target);
+int64_t SharedBytes(const AttentionSchedule& schedule, const Graph& graph,
+                    const AttentionParts& parts);
+
+}  // namespace hlod

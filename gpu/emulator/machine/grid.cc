@@ -1,0 +1,235 @@
+#include "gpu/emulator/machine/grid.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+namespace hlod::emulator {
+namespace {
+
+// Turns that all warps together may spend on reading flags while no global memory changes.
+constexpr int64_t kMaxIdleTurns = 1 << 20;
+constexpr int64_t kMaxBlocksRun = 1 << 28;
+// No access asks for more alignment than this, and sectors and banks repeat within it.
+constexpr uint64_t kAlignmentKept = 256;
+
+void StartPhase(Block& block) {
+  for (SharedHistory& history : block.shared_histories) history.StartPhase();
+}
+
+std::string DescribeThread(const Dimensions& dimensions, int64_t block, int thread) {
+  return fmt::format("block ({},{}), thread {}", block % dimensions.blocks_x,
+                     block / dimensions.blocks_x, thread);
+}
+
+}  // namespace
+
+Grid::Grid(const Program& program, Dimensions dimensions, const EmulatorOptions& options,
+           uint64_t seed)
+    : program_(program), dimensions_(dimensions), options_(options), random_(seed) {}
+
+StatusOr<LaunchReport> Grid::Run(const Buffers& buffers) {
+  MapVariables();
+  RETURN_IF_ERROR(MapBuffers(buffers));
+  RETURN_IF_ERROR(ChooseBlocks());
+  // Blocks that cannot signal to each other gain nothing from overlapping: their races are found
+  // either way.
+  const size_t resident = program_.communicates ? std::max(options_.resident_blocks, 1) : 1;
+  while (blocks_.size() < resident && blocks_started_ < block_order_.size()) {
+    StartNextBlock(blocks_.emplace_back(knowledge_));
+  }
+  while (!ready_.empty() && !failed()) RunOneTurn();
+  RETURN_IF_ERROR(status_);
+  return LaunchReport{program_.name, dimensions_.blocks_x * dimensions_.blocks_y,
+                      static_cast<int64_t>(block_order_.size()), traffic_};
+}
+
+void Grid::MapVariables() {
+  for (int index = 0; index < kSpaceCount; ++index) {
+    const auto space = static_cast<Space>(index);
+    const Layout& layout = program_.layout(space);
+    const bool writable = space == Space::kShared || space == Space::kLocal;
+    std::vector<std::byte>& storage = read_only_storage_[index];
+    if (!writable) {
+      storage = layout.contents;
+      storage.resize(layout.bytes);
+    }
+    for (const Variable& variable : layout.variables) {
+      const uint64_t offset = variable.dynamic ? layout.bytes : variable.offset;
+      windows_[index].push_back({
+          .name = variable.name,
+          .space = space,
+          .start = variable.address,
+          .bytes = variable.dynamic ? dimensions_.dynamic_shared_bytes : variable.bytes,
+          .location = offset,
+          .data = writable ? nullptr : storage.data() + offset,
+          .writable = writable,
+          .may_race = space == Space::kShared,
+      });
+    }
+  }
+}
+
+Status Grid::MapBuffers(const Buffers& buffers) {
+  const auto& [inputs, outputs] = buffers;
+  std::vector<std::byte>& parameters = read_only_storage_[static_cast<int>(Space::kParam)];
+  const size_t count = inputs.size() + outputs.size();
+  if (parameters.size() != count * sizeof(uint64_t)) {
+    return Internal("kernel {} has {} bytes of parameters, but is given {} buffers", program_.name,
+                    parameters.size(), count);
+  }
+  std::vector<Window>& windows = windows_[static_cast<int>(Space::kGlobal)];
+  for (size_t index = 0; index < count; ++index) {
+    const bool is_output = index >= inputs.size();
+    const int argument = is_output ? index - inputs.size() : index;
+    const HostSpan& span = is_output ? outputs[argument] : inputs[argument];
+    const uint64_t start =
+        WindowMiddle(Space::kGlobal, windows.size()) + span.address % kAlignmentKept;
+    std::memcpy(&parameters[index * sizeof start], &start, sizeof start);
+    const auto overlaps = [&](const HostSpan& output) { return span.Overlaps(output); };
+    windows.push_back({is_output ? "output" : "input", argument, Space::kGlobal, start, span.bytes,
+                       span.address, span.data, span.states, is_output,
+                       is_output || std::ranges::any_of(outputs, overlaps)});
+  }
+  return OkStatus();
+}
+
+Status Grid::ChooseBlocks() {
+  const int64_t count = dimensions_.blocks_x * dimensions_.blocks_y;
+  if (options_.sample_blocks) {
+    block_order_ = options_.sample_blocks(count);
+    std::erase_if(block_order_, [&](int64_t block) { return block < 0 || block >= count; });
+  } else if (count <= kMaxBlocksRun) {
+    block_order_.resize(count);
+    std::iota(block_order_.begin(), block_order_.end(), 0);
+  } else {
+    return ResourceExhausted("kernel {} has {} blocks, too many to emulate", program_.name, count);
+  }
+  // A GPU starts blocks in ascending order, and those that wait for earlier ones rely on it.
+  if (!program_.communicates) std::ranges::shuffle(block_order_, random_);
+  return OkStatus();
+}
+
+void Grid::StartNextBlock(Block& block) {
+  block.position = block_order_[blocks_started_++];
+  block.ordering.Start(blocks_started_, dimensions_.threads);
+  const uint64_t shared_bytes =
+      program_.layout(Space::kShared).bytes + dimensions_.dynamic_shared_bytes;
+  block.shared.resize(shared_bytes + kSlackBytes);
+  block.shared_states.assign(shared_bytes + kSlackBytes, ByteState::kUndefined);
+  block.shared_histories.resize(windows(Space::kShared).size());
+  StartPhase(block);
+  block.warps.clear();
+  for (int first = 0; first < dimensions_.threads; first += kWarpSize) {
+    const LaneMask lanes = kAllLanes >> std::max(first + kWarpSize - dimensions_.threads, 0);
+    block.warps.emplace_back(*this, block, first / kWarpSize, lanes);
+  }
+  block.running_warps = ~0u >> (kWarpSize - block.warps.size());
+  for (Warp& warp : block.warps) ready_.push_back(&warp);
+}
+
+Frame Grid::TakeFrame() {
+  Frame frame;
+  if (!spare_frames_.empty()) {
+    frame = std::move(spare_frames_.back());
+    spare_frames_.pop_back();
+  }
+  const uint64_t local_bytes = program_.layout(Space::kLocal).bytes * kWarpSize;
+  frame.registers.resize(program_.rows * kRowBytes);
+  frame.local.resize(local_bytes);
+  frame.local_states.assign(local_bytes, ByteState::kUndefined);
+  return frame;
+}
+
+void Grid::RunOneTurn() {
+  std::swap(ready_[random_() % ready_.size()], ready_.back());
+  Warp& warp = *ready_.back();
+  Block& block = warp.block();
+  const Warp::Stop stop = warp.Run();
+  if (stop == Warp::Stop::kFailed) return;
+  if (stop == Warp::Stop::kYielded) {
+    if (++idle_turns_ < kMaxIdleTurns) return;
+    return warp.Fail(warp.stopped_at().line, std::countr_zero(warp.alive()),
+                     "a deadlock: the running blocks wait for memory that none of them changes");
+  }
+  ready_.pop_back();
+  if (stop == Warp::Stop::kAtBarrier) {
+    block.waiting_warps |= 1u << warp.index();
+  } else {
+    block.running_warps &= ~(1u << warp.index());
+    spare_frames_.push_back(std::move(warp.frame()));
+    NoteProgress();
+  }
+  ReleaseBarriers(block);
+  if (block.running_warps == 0 && blocks_started_ < block_order_.size()) StartNextBlock(block);
+}
+
+void Grid::ReleaseBarriers(Block& block) {
+  for (uint32_t rest = block.waiting_warps; rest != 0;) {
+    const Barrier barrier = block.warps[std::countr_zero(rest)].stopped_at().barrier;
+    uint32_t arrived = 0;
+    ForEachLane(rest, [&](int warp) {
+      if (block.warps[warp].stopped_at().barrier.id == barrier.id) arrived |= 1u << warp;
+    });
+    rest &= ~arrived;
+    if (barrier.threads != 0 ? std::popcount(arrived) * kWarpSize == barrier.threads
+                             : arrived == block.running_warps && CheckAligned(block, arrived)) {
+      Release(block, arrived);
+    }
+  }
+  if (block.waiting_warps == 0 || block.waiting_warps != block.running_warps) return;
+  Warp& warp = block.warps[std::countr_zero(block.waiting_warps)];
+  warp.Fail(warp.stopped_at().line, std::countr_zero(warp.alive()),
+            "a divergent barrier: the other threads never arrive");
+}
+
+// At bar.sync and its like, every thread of the block must execute the same instruction.
+bool Grid::CheckAligned(Block& block, uint32_t warps) {
+  Warp& first = block.warps[std::countr_zero(warps)];
+  const Segment& barrier = first.stopped_at();
+  if (!barrier.barrier.aligned) return true;
+  for (const Warp& warp : block.warps) {
+    if (!warp.lost_lanes() && &warp.stopped_at() == &barrier) continue;
+    first.Fail(
+        barrier.line, std::countr_zero(first.alive()),
+        warp.lost_lanes()
+            ? fmt::format("a divergent barrier: threads of warp {} have exited", warp.index())
+            : fmt::format("a divergent barrier: warp {} waits at line {} instead", warp.index(),
+                          warp.stopped_at().line));
+    return false;
+  }
+  return true;
+}
+
+void Grid::Release(Block& block, uint32_t warps) {
+  Warp::Votes votes;
+  ForEachLane(warps, [&](int warp) {
+    votes.in_favour += block.warps[warp].votes.in_favour;
+    votes.threads += block.warps[warp].votes.threads;
+  });
+  ForEachLane(warps, [&](int warp) {
+    block.warps[warp].votes = votes;
+    ready_.push_back(&block.warps[warp]);
+  });
+  block.waiting_warps &= ~warps;
+  if (warps == block.running_warps) {
+    block.ordering.SynchronizeBlock();
+    StartPhase(block);
+  } else {
+    block.ordering.Synchronize(warps, kAllLanes);
+  }
+}
+
+void Grid::Fail(int line, const Block& block, int thread, std::string_view message) {
+  if (failed()) return;
+  status_ = Internal("kernel {}, PTX line {}, {}: {}", program_.name, line,
+                     DescribeThread(dimensions_, block.position, thread), message);
+}
+
+std::string Grid::Describe(const Access& access) const {
+  return DescribeThread(dimensions_, block_order_[access.block - 1], access.thread());
+}
+
+}  // namespace hlod::emulator
