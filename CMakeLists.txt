@@ -26,6 +26,7 @@ hlod_add_folders(
   gpu/toolkit
   gpu/codegen
   gpu/artifact
+  gpu/compile
   gpu/runtime
   gpu/emulator
   gpu/api

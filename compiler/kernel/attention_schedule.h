@@ -2,8 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <tuple>
+
+#include "compiler/kernel/schedule_names.h"
 
 namespace hlod {
 
@@ -12,7 +13,10 @@ namespace hlod {
 // weighted columns of other matrices to its sums. With several splits, a block takes every
 // `splits`th tile. AttentionParts describes the kernel's graph.
 struct AttentionSchedule {
-  static constexpr std::string_view kName = "attention";
+  static constexpr ScheduleNames kNames = {"attention",
+                                           "batch row column feature split row_tile column_tile",
+                                           "batch rows columns warps warp_rows tile_columns splits "
+                                           "resident_blocks batch_group last_rows_first"};
   enum Variable : uint8_t {
     kBatch,
     kRow,

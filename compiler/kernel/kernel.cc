@@ -29,6 +29,21 @@ std::vector<NodeId> Roots(const Kernel& kernel) {
   return roots;
 }
 
+std::vector<NodeId> NeededNodes(const Kernel& kernel) {
+  std::vector<NodeId> roots = Roots(kernel);
+  const auto add = [&](const Function& function) {
+    std::ranges::copy(function.parameters, back_inserter(roots));
+    std::ranges::copy(function.results, back_inserter(roots));
+  };
+  for (const Store& store : kernel.stores) add(store.combiner);
+  for (const Reduction& reduction : kernel.reductions) {
+    add(reduction.function);
+    std::ranges::copy(reduction.results, back_inserter(roots));
+  }
+  std::ranges::copy(kernel.prefetches, back_inserter(roots));
+  return kernel.graph.Reachable(roots);
+}
+
 int DepthOf(std::span<const NodeId> roots, const std::vector<int>& depths) {
   int depth = 0;
   for (const NodeId root : roots) depth = std::max(depth, depths[root]);

@@ -75,6 +75,9 @@ constexpr bool StartsEarly(int sm) { return sm >= 90; }
 
 // The nodes whose values leave the graph: into stores and reductions.
 std::vector<NodeId> Roots(const Kernel& kernel);
+// Those, the reducers' and all that they need, in ascending order. That keeps the results of a
+// reduction behind its terms.
+std::vector<NodeId> NeededNodes(const Kernel& kernel);
 // The nodes that a store needs.
 std::vector<NodeId> Roots(const Graph& graph, const Store& store);
 

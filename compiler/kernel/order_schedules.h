@@ -2,15 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <tuple>
+
+#include "compiler/kernel/schedule_names.h"
 
 namespace hlod {
 
-// Variables: row, term. A team of threads walks along each row, carrying its running total. A
+// A team of threads walks along each row, carrying its running total. A
 // thread takes `unroll` vectors at a time.
 struct ScanSchedule {
-  static constexpr std::string_view kName = "scan";
+  static constexpr ScheduleNames kNames = {"scan", "row term", "rows terms team vector unroll"};
   int64_t rows;
   int64_t terms;
   int64_t team;  // A power of two.
@@ -18,11 +19,12 @@ struct ScanSchedule {
   int64_t unroll;
 };
 
-// Variables: row, term. A block scans one tile of a row, and learns what precedes it from totals
+// A block scans one tile of a row, and learns what precedes it from totals
 // that earlier blocks post. Those form a tree for each row: an entry for each tile, then one for
 // each kFanOut tiles, and so on. The trees are in the last output, which must start as zeros.
 struct LookBackScanSchedule {
-  static constexpr std::string_view kName = "scan_look_back";
+  static constexpr ScheduleNames kNames = {"scan_look_back", "row term",
+                                           "rows terms vector unroll entries words"};
   static constexpr int64_t kFanOut = 32;
   int64_t rows;
   int64_t terms;
@@ -32,20 +34,20 @@ struct LookBackScanSchedule {
   int64_t words;    // In each entry: a u64 for each 32 bits of a total, with a flag above them.
 };
 
-// Variables: row, place. A block sorts `tile` places in shared memory with a bitonic network. A
+// A block sorts `tile` places in shared memory with a bitonic network. A
 // tile holds part of a row, or several rows that are each rounded up to a power of two.
 struct SortSchedule {
-  static constexpr std::string_view kName = "sort";
+  static constexpr ScheduleNames kNames = {"sort", "row place", "rows length tile merge_only"};
   int64_t rows;
   int64_t length;
   int64_t tile;
   int64_t merge_only;  // Whether each tile is bitonic already.
 };
 
-// Variables: row, place. One step of that network between tiles. The last input holds two s64: the
+// One step of that network between tiles. The last input holds two s64: the
 // distance of the step, and what a place is xored with to find its partner.
 struct ExchangeSchedule {
-  static constexpr std::string_view kName = "sort_exchange";
+  static constexpr ScheduleNames kNames = {"sort_exchange", "row place", "rows length"};
   int64_t rows;
   int64_t length;
 };
@@ -53,10 +55,11 @@ struct ExchangeSchedule {
 // In the schedules below, the first term is a u32 or u64 key. The others are the parts of an
 // element, each with a result and a store. Equal keys keep their order.
 
-// Variables: row, place, rank. A block finds the `kept` smallest keys in a piece of a row. Each
+// A block finds the `kept` smallest keys in a piece of a row. Each
 // piece has at least that many, and the ranks of one piece follow those of the piece before.
 struct SelectSchedule {
-  static constexpr std::string_view kName = "select";
+  static constexpr ScheduleNames kNames = {"select", "row place rank",
+                                           "length kept pieces turns vector unroll capacity"};
   int64_t length;
   int64_t kept;
   int64_t pieces;
@@ -71,9 +74,9 @@ inline constexpr int64_t kRadixDigits = 1 << kRadixBits;
 // A thread's share of a tile is a multiple of this.
 inline constexpr int64_t kRadixUnroll = 4;
 
-// Variables: row, place. A block sorts a row by radix in shared memory, `items` places a thread.
+// A block sorts a row by radix in shared memory, `items` places a thread.
 struct RadixSortSchedule {
-  static constexpr std::string_view kName = "radix_sort";
+  static constexpr ScheduleNames kNames = {"radix_sort", "row place", "length items passes"};
   // Two orders of 16-bit places, and two digits of each key.
   static constexpr int64_t kBytesPerPlace = 6;
   // Parts up to this size are put in order there too, in the room of an order and the digits.
@@ -94,12 +97,14 @@ struct RadixSegments {
 // Variables: row, place, counter = segment * kRadixDigits + digit. The key is one digit, and the
 // one result is how often it occurs in the segment.
 struct RadixCountSchedule : RadixSegments {
-  static constexpr std::string_view kName = "radix_count";
+  static constexpr ScheduleNames kNames = {"radix_count", "row place counter",
+                                           "length segments tiles items"};
 };
 
 // The same variables and key, with that count as the one init. Moves every element to its place.
 struct RadixScatterSchedule : RadixSegments {
-  static constexpr std::string_view kName = "radix_scatter";
+  static constexpr ScheduleNames kNames = {"radix_scatter", "row place counter",
+                                           "length segments tiles items"};
   // Beside the parts: a 16-bit place and a digit.
   static constexpr int64_t kBytesPerPlace = 3;
 };

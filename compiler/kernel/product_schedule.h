@@ -3,10 +3,10 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <tuple>
 
 #include "compiler/hlo/shape.h"
+#include "compiler/kernel/schedule_names.h"
 
 namespace hlod {
 
@@ -21,7 +21,8 @@ struct ProductTiles {
 // A block multiplies tiles in shared memory, and each of its 16 by 16 threads sums a `patch` by
 // `patch` part of the result.
 struct ProductSchedule {
-  static constexpr std::string_view kName = "product";
+  static constexpr ScheduleNames kNames = {"product", "batch m n k",
+                                           "batch m n k patch lhs_runs_along_k rhs_runs_along_k"};
   static constexpr int64_t kSideThreads = 16;
   static constexpr int64_t kDepth = 16;
   int64_t batch;
@@ -39,7 +40,9 @@ struct ProductSchedule {
 
 // Tensor cores multiply one pair of tiles in shared memory while the next pair is being loaded.
 struct TensorProductSchedule {
-  static constexpr std::string_view kName = "tensor_product";
+  static constexpr ScheduleNames kNames = {
+      "tensor_product", "batch m n k",
+      "batch m n k tile_m tile_n lhs_runs_along_k rhs_runs_along_k"};
   static constexpr int64_t kThreads = 256;
   static constexpr int64_t kSmallTile = 64;
   static constexpr int64_t kLargeTile = 128;
@@ -59,7 +62,9 @@ struct TensorProductSchedule {
 // memory to the tensor cores without passing through shared memory. A block takes `tile` places of
 // the wide side, and its warps share k.
 struct SkinnyProductSchedule {
-  static constexpr std::string_view kName = "skinny_product";
+  static constexpr ScheduleNames kNames = {"skinny_product", "batch m n k",
+                                           "batch wide narrow k wide_operand wide_runs_along_k "
+                                           "tile part0_tiles part1_tiles part2_tiles part3_tiles"};
   static constexpr int64_t kMaxNarrow = 16;
   static constexpr int64_t kMaxParts = 4;
   static constexpr int64_t kTileBytes = 128;

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
 #include <tuple>
 #include <vector>
+
+#include "compiler/kernel/schedule_names.h"
 
 namespace hlod {
 
@@ -12,15 +13,16 @@ namespace hlod {
 // are divided into bands, none of which touches what another writes. A block runs the whole loop
 // for one band, or with `by_threads` each thread does.
 struct ResidentSchedule {
-  static constexpr std::string_view kName = "resident_loop";
+  static constexpr ScheduleNames kNames = {"resident_loop", "", "bands by_threads"};
   int64_t bands;
   int64_t by_threads;
 };
 
-// Variables: line, term. One part of such a kernel, for one band. Its inputs and its outputs are
+// One part of such a kernel, for one band. Its inputs and its outputs are
 // both numbered as the kernel's arrays are.
 struct PartSchedule {
-  static constexpr std::string_view kName = "part";
+  static constexpr ScheduleNames kNames = {
+      "part", "line term", "lines terms band is_serial team across_lines unroll vector pool"};
   int64_t lines;
   int64_t terms;      // 1 if nothing is reduced.
   int64_t band;       // The kGiven node that has the band's number.

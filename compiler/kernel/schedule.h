@@ -1,7 +1,8 @@
-// The ways of laying a kernel's iteration space over the GPU. Each names the kernel's variables in
-// the order of their numbers, and has only int64_t fields, which lets it be stored as it is.
+// The ways of laying a kernel's iteration space over the GPU. Each has only int64_t fields, which
+// lets it be stored and printed as it is.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string_view>
 #include <tuple>
@@ -11,13 +12,14 @@
 #include "compiler/kernel/order_schedules.h"
 #include "compiler/kernel/product_schedule.h"
 #include "compiler/kernel/resident_schedule.h"
+#include "compiler/kernel/schedule_names.h"
 
 namespace hlod {
 
-// Variable: element. A thread takes `vector` neighbouring elements, at `unroll` places that are a
+// A thread takes `vector` neighbouring elements, at `unroll` places that are a
 // block's worth of vectors apart.
 struct ElementwiseSchedule {
-  static constexpr std::string_view kName = "elementwise";
+  static constexpr ScheduleNames kNames = {"elementwise", "element", "elements vector unroll"};
   int64_t elements;
   int64_t vector;
   int64_t unroll = 1;
@@ -26,7 +28,8 @@ struct ElementwiseSchedule {
 // Variable: element = (slab * height + y) * width + x. Stores run along x and the kernel's
 // `transposed` loads along y, so a block passes a square tile of those through shared memory.
 struct TransposeSchedule {
-  static constexpr std::string_view kName = "transpose";
+  static constexpr ScheduleNames kNames = {"transpose", "element",
+                                           "slabs height width side vector"};
   int64_t slabs;
   int64_t height;
   int64_t width;
@@ -34,11 +37,12 @@ struct TransposeSchedule {
   int64_t vector;
 };
 
-// Variables: result, term. Terms are neighbours in memory. A team of threads takes each result, and
+// Terms are neighbours in memory. A team of threads takes each result, and
 // a thread `unroll` vectors of its terms at a time. If that covers the row, it stays in registers
 // from one reduction to the next.
 struct RowSchedule {
-  static constexpr std::string_view kName = "rows";
+  static constexpr ScheduleNames kNames = {"rows", "result term",
+                                           "results terms team vector unroll band together"};
   int64_t results;
   int64_t terms;
   int64_t team;  // A power of two up to a warp, or whole warps.
@@ -50,10 +54,11 @@ struct RowSchedule {
   int64_t together = 1;
 };
 
-// Variables: result, term. Results are neighbours in memory. A block is `lanes` vectors of results
+// Results are neighbours in memory. A block is `lanes` vectors of results
 // wide, and `depth` threads share the terms of each.
 struct ColumnSchedule {
-  static constexpr std::string_view kName = "columns";
+  static constexpr ScheduleNames kNames = {"columns", "result term",
+                                           "results terms lanes depth vector unroll"};
   int64_t results;
   int64_t terms;
   int64_t lanes;
@@ -65,7 +70,7 @@ struct ColumnSchedule {
 // Variables: update, element of its window. One block applies the updates in turn, for combiners
 // that no atomic instruction can hold.
 struct SerialScatterSchedule {
-  static constexpr std::string_view kName = "serial_scatter";
+  static constexpr ScheduleNames kNames = {"serial_scatter", "update element", "updates window"};
   int64_t updates;
   int64_t window;
 };
@@ -80,8 +85,11 @@ using Schedule =
     decltype(OneOf(std::tuple_cat(LoopSchedules(), OrderSchedules(), ProductSchedules(),
                                   AttentionSchedules(), ResidentSchedules())));
 
+template <typename T>
+using WordsOf = std::array<int64_t, sizeof(T) / sizeof(int64_t)>;
+
 inline std::string_view Name(const Schedule& schedule) {
-  return std::visit([](const auto& chosen) { return chosen.kName; }, schedule);
+  return std::visit([](const auto& chosen) { return chosen.kNames.name; }, schedule);
 }
 
 }  // namespace hlod

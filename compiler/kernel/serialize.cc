@@ -11,9 +11,6 @@ namespace {
 template <typename T>
 concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
 
-template <typename T>
-using WordsOf = std::array<int64_t, sizeof(T) / sizeof(int64_t)>;
-
 // Passes the fields of `x`, which is const when it is being written, to `io`.
 template <typename Io, typename T>
 void Fields(Io& io, T& x) {

@@ -16,21 +16,6 @@ MemoryAccess AccessOf(const Graph& graph, const Store& store) {
   return {true, store.output, graph[store.value].type, store.index, store.guard};
 }
 
-// In ascending order, which keeps the results of a reduction behind its terms.
-std::vector<NodeId> NeededNodes(const Kernel& kernel) {
-  std::vector<NodeId> roots = Roots(kernel);
-  const auto add = [&](const Function& function) {
-    std::ranges::copy(function.parameters, back_inserter(roots));
-    std::ranges::copy(function.results, back_inserter(roots));
-  };
-  for (const Store& store : kernel.stores) add(store.combiner);
-  for (const Reduction& reduction : kernel.reductions) {
-    add(reduction.function);
-    std::ranges::copy(reduction.results, back_inserter(roots));
-  }
-  return kernel.graph.Reachable(roots);
-}
-
 class Transcriber {
  public:
   Transcriber(const Graph& from, Graph& to, std::span<const Index> variables)

@@ -13,6 +13,11 @@
 // Returns an Internal error that quotes the rule.
 #define CORE_RULE(holds, rule) \
   if (!(holds)) return Internal("the core requires that {}", rule)
+#include "compiler/kernel/product_shapes.h"
+#include "compiler/kernel/views.h"
+#include "compiler/launch/library_call.h"
+#include "compiler/launch/library_support.h"
+#include "compiler/passes/shaping/shaping.h"
 
 namespace hlod::passes {
 namespace {
@@ -48,6 +53,7 @@ bool IsCoreOpcode(const Instruction& instruction) {
   constexpr Opcode kOthers[] = {kAfterAll,
                                 kAllGather,
                                 kAllToAll,
+                                kAttention,
                                 kCollectiveBroadcast,
                                 kCollectivePermute,
                                 kConditional,
@@ -180,6 +186,40 @@ Status VerifyInstruction(const Instruction& instruction, int64_t copies) {
   return OkStatus();
 }
 
+// Whether only dimensions of size 1 lie between the listed ones.
+bool AreNeighbours(const Dims& dims, const Dims& listed) {
+  Dims large = NonUnitDims(dims);
+  const auto is_listed = [&](int64_t d) { return Contains(listed, d); };
+  large.erase(large.begin(), std::ranges::find_if(large, is_listed));
+  return std::ranges::is_partitioned(large, is_listed);
+}
+
+Status VerifyForSchedules(const Instruction& x, const Target& target) {
+  switch (x.opcode) {
+    case Opcode::kDot:
+      CORE_RULE(x.attributes.as<ProductKernel>(Attr::kProductKernel) == KernelFor(x, target),
+                "each dot has the kernel that suits it");
+      break;
+    case Opcode::kLibraryCall:
+      CORE_RULE(LibrarySupports(LibraryCallOf(x), target.sm), "a library takes each call");
+      break;
+    case Opcode::kReduce:
+      CORE_RULE(
+          AreNeighbours(x.operands[0]->dims(), x.list(Attr::kDimensions)) && AxisOf(x).along > 1,
+          "a reduction runs along one axis");
+      break;
+    case Opcode::kSort:
+      CORE_RULE(x.integer(Attr::kKept) > 0, "a sort says how much of it is read");
+      break;
+    case Opcode::kConcatenate:
+      CORE_RULE(x.operands.size() <= kMaxConcatenated, "a concatenate has few operands");
+      break;
+    default:
+      break;
+  }
+  return OkStatus();
+}
+
 Status VerifyOwnership(const Module& module) {
   std::vector<int> callers(module.computations.size());
   std::vector<bool> is_owned(module.computations.size());
@@ -230,6 +270,12 @@ Status VerifyCore(const Module& module) {
   return ForEachInstruction(module, [&](const Instruction& instruction) {
     return VerifyInstruction(instruction, module.replica_count);
   });
+}
+
+Status VerifyShaped(const Module& module, const Target& target) {
+  RETURN_IF_ERROR(VerifyCore(module));
+  return ForEachInstruction(module,
+                            [&](const Instruction& x) { return VerifyForSchedules(x, target); });
 }
 
 }  // namespace hlod::passes

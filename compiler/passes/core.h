@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/hlo/module.h"
+#include "config/target.h"
 #include "support/status.h"
 
 namespace hlod::passes {
@@ -12,5 +13,8 @@ Status RefuseUnsupported(const Module& module);
 
 // Checks that a module is valid and keeps every rule of the core. A failure is a fault of a pass.
 Status VerifyCore(const Module& module);
+
+// The same, and that ShapeForSchedules has left the planner nothing that it has no schedule for.
+Status VerifyShaped(const Module& module, const Target& target);
 
 }  // namespace hlod::passes

@@ -2,14 +2,11 @@
 #include "compiler/plan/computation_planner.h"
 
 #include <algorithm>
-#include <set>
 
 #include <absl/container/flat_hash_set.h>
 
 #include "compiler/kernel/fusible.h"
 #include "compiler/plan/control_flow.h"
-#include "compiler/plan/fusion/epilogues.h"
-#include "compiler/plan/fusion/merging.h"
 #include "compiler/plan/fusion/storage.h"
 #include "compiler/plan/kernels/domain.h"
 #include "compiler/plan/kernels/kernels.h"
@@ -19,41 +16,22 @@
 namespace hlod::plan {
 namespace {
 
-template <typename T>
-void SortAndDeduplicate(std::vector<T>& values) {
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-}
-
-class ComputationPlanner {
+class StepMaker {
  public:
-  ComputationPlanner(const PlanContext& context, const Computation& computation)
+  StepMaker(const PlanContext& context, Fusion& fusion)
       : context_(context),
-        computation_(computation),
-        scope_{context.draft, context.config, context.target, Users(computation)} {}
+        scope_(fusion.scope),
+        tasks_(fusion.tasks),
+        results_(fusion.wanted.begin(), fusion.wanted.end()) {}
 
-  StatusOr<PlannedComputation> Plan(const BufferIds& arguments, const BufferIds& destinations) && {
-    ChooseStorage();
-    TakeArguments(arguments);
-    for (const auto& instruction : computation_.instructions) {
-      if (scope_.stored[instruction->id] && GiveBuffers(*instruction)) AddTask(*instruction);
-    }
-    const BufferIds results = scope_.BuffersOf(*computation_.root);
-    BufferIds wanted;
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (destinations.empty() || destinations[i] != kNoBuffer) wanted.push_back(results[i]);
-    }
-    results_.insert(wanted.begin(), wanted.end());
-
-    Fuse(tasks_, scope_, wanted);
-    FuseEpilogues(tasks_, scope_);
+  Status GiveSteps(const BufferIds& results, const BufferIds& destinations) {
     for (TaskId id = 0; id < std::ssize(tasks_.all); ++id) {
       Task& task = tasks_.all[id];
       if (task.members.empty() || task.is_barrier()) continue;
       ASSIGN_OR_RETURN(task.steps, StepsOf(id));
       if (context_.config.profile) RecordOrigins(task);
       for (const DraftStep& step : task.steps) {
-        if (step.step.has_copy()) ReadBeforeOverwriting(step.inputs[0], id);
+        if (step.as<CopyStep>()) ReadBeforeOverwriting(step.inputs[0], id);
       }
     }
     for (size_t i = 0; i < destinations.size(); ++i) {
@@ -61,113 +39,10 @@ class ComputationPlanner {
       ReadBeforeOverwriting(context_.draft.buffers[destinations[i]].same_as,
                             tasks_.WriterOf(results[i]));
     }
-    return PlannedComputation{OrderTasks(tasks_, context_.draft, wanted), results};
+    return OkStatus();
   }
 
  private:
-  void ChooseStorage() {
-    const size_t count = computation_.instructions.size();
-    scope_.decides = context_.decides[computation_.id];
-    scope_.buffers.resize(count);
-    for (const auto& instruction : computation_.instructions) {
-      if (instruction->opcode == Opcode::kGetTupleElement) {
-        used_elements_[instruction->operands[0]->id].insert(instruction->integer(Attr::kIndex));
-      }
-    }
-    scope_.stored = ChooseStored(computation_);
-  }
-
-  void TakeArguments(const BufferIds& arguments) {
-    auto next = arguments.begin();
-    for (const Instruction* parameter : computation_.parameters) {
-      const size_t leaves = Leaves(parameter->shape).size();
-      scope_.buffers[parameter->id].assign(next, next + leaves);
-      next += leaves;
-    }
-  }
-
-  BufferIds ElementBuffers(const Instruction& tuple, int64_t index) {
-    Dims& starts = leaf_starts_[tuple.id];
-    if (starts.empty()) {
-      starts.push_back(0);
-      for (const Shape& element : tuple.shape.elements)
-        starts.push_back(starts.back() + Leaves(element).size());
-    }
-    const BufferIds& all = scope_.buffers[tuple.id];
-    return {all.begin() + starts[index], all.begin() + starts[index + 1]};
-  }
-
-  // Returns whether it takes a task to fill them.
-  bool GiveBuffers(const Instruction& instruction) {
-    BufferIds& buffers = scope_.buffers[instruction.id];
-    switch (instruction.opcode) {
-      case Opcode::kAfterAll:
-      case Opcode::kParameter:
-        return false;
-      case Opcode::kConstant:
-        buffers = {context_.draft.Constant(instruction.literal)};
-        return false;
-      case Opcode::kGetTupleElement:
-        buffers = ElementBuffers(*instruction.operands[0], instruction.integer(Attr::kIndex));
-        return false;
-      case Opcode::kTuple:
-        for (const Instruction* operand : instruction.operands) {
-          std::ranges::copy(scope_.BuffersOf(*operand), back_inserter(buffers));
-        }
-        return false;
-      case Opcode::kOptBarrier:
-        buffers = scope_.BuffersOf(*instruction.operands[0]);
-        return true;
-      case Opcode::kWhile:
-        buffers = LoopBuffers(scope_, instruction, used_elements_[instruction.id]);
-        return true;
-      default:
-        for (const Shape* leaf : Leaves(instruction.shape))
-          buffers.push_back(context_.draft.Temp(leaf->byte_size()));
-        if (instruction.opcode == Opcode::kUninitialized) return false;
-        return !instruction.shape.is_array() || instruction.shape.element_count() > 0;
-    }
-  }
-
-  // A barrier's results are its operands' buffers, so the buffers do not say who waits for it.
-  void AppendBarriers(const Instruction& value, std::vector<TaskId>& barriers) const {
-    if (value.opcode == Opcode::kTuple) {
-      for (const Instruction* element : value.operands)
-        AppendBarriers(SkipReshapes(*element), barriers);
-    } else if (value.opcode == Opcode::kGetTupleElement) {
-      const auto barrier = barriers_.find(value.operands[0]->id);
-      if (barrier != barriers_.end()) barriers.push_back(barrier->second);
-    }
-  }
-
-  void AddTask(const Instruction& instruction) {
-    Task task{{&instruction}};
-    std::vector<TaskId> predecessors;
-    ForEachInvolved(instruction.operands, scope_.stored, [&](const Instruction& part) {
-      std::ranges::copy(scope_.buffers[part.id], back_inserter(task.reads));
-      AppendBarriers(part, predecessors);
-    });
-    SortAndDeduplicate(task.reads);
-    for (const BufferId buffer : task.reads) predecessors.push_back(tasks_.WriterOf(buffer));
-    const bool has_effect = HasEffect(instruction, context_.effects);
-    if (has_effect) predecessors.push_back(last_effect_);
-    std::erase(predecessors, kNoTask);
-
-    const TaskId id = tasks_.graph.Add(predecessors);
-    if (has_effect) last_effect_ = id;
-    for (const BufferId buffer : scope_.buffers[instruction.id]) {
-      if (!std::ranges::binary_search(task.reads, buffer)) tasks_.writers[buffer] = id;
-    }
-    for (const TaskId before : predecessors)
-      task.barrier = std::max(task.barrier, tasks_.all[before].barrier);
-    if (task.is_barrier()) {
-      task.barrier = barriers_[instruction.id] = id;
-      task.reads.clear();  // It only waits for them.
-    }
-    for (const BufferId buffer : task.reads) tasks_.readers[buffer].push_back(id);
-    tasks_.all.push_back(std::move(task));
-  }
-
   StatusOr<DraftSequence> StepsOf(TaskId id) {
     const std::vector<const Instruction*>& members = tasks_.all[id].members;
     const Instruction& instruction = *members[0];
@@ -239,19 +114,13 @@ class ComputationPlanner {
     }
     std::erase(origins, -1);
     SortAndDeduplicate(origins);
-    for (DraftStep& step : task.steps)
-      step.step.mutable_origins()->Add(origins.begin(), origins.end());
+    for (DraftStep& step : task.steps) step.origins = origins;
   }
 
   const PlanContext& context_;
-  const Computation& computation_;
-  Scope scope_;
-  absl::flat_hash_map<int32_t, Dims> leaf_starts_;
-  absl::flat_hash_map<int32_t, std::set<int64_t>> used_elements_;  // Of tuples, by id.
-  absl::flat_hash_map<int32_t, TaskId> barriers_;                  // By id.
-  Tasks tasks_;
-  TaskId last_effect_ = kNoTask;
-  absl::flat_hash_set<BufferId> results_;
+  const Scope& scope_;
+  Tasks& tasks_;
+  const absl::flat_hash_set<BufferId> results_;
   absl::flat_hash_set<BufferId> claimed_;
 };
 
@@ -261,7 +130,14 @@ StatusOr<PlannedComputation> PlanComputation(const PlanContext& context,
                                              const Computation& computation,
                                              const BufferIds& arguments,
                                              const BufferIds& destinations) {
-  return ComputationPlanner(context, computation).Plan(arguments, destinations);
+  Fusion fusion = FuseComputation(computation,
+                                  {context.draft, context.config, context.target,
+                                   Users(computation), context.decides[computation.id]},
+                                  context.effects, arguments, destinations);
+  RETURN_IF_ERROR(context.after_fusion(fusion));
+  const BufferIds& results = fusion.scope.BuffersOf(*computation.root);
+  RETURN_IF_ERROR(StepMaker(context, fusion).GiveSteps(results, destinations));
+  return PlannedComputation{OrderTasks(fusion.tasks, context.draft, fusion.wanted), results};
 }
 
 }  // namespace hlod::plan

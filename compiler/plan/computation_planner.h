@@ -1,10 +1,12 @@
 // From a computation of the core to steps: what is stored, what is fused, and in which order.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "compiler/hlo/module.h"
 #include "compiler/plan/draft/draft.h"
+#include "compiler/plan/fusion/fusion.h"
 #include "config/module_config.h"
 #include "config/target.h"
 #include "support/status.h"
@@ -17,6 +19,7 @@ struct PlanContext {
   const Target& target;
   std::vector<bool> effects;               // From ComputationsWithEffects.
   std::vector<std::vector<bool>> decides;  // From DecidingValues.
+  std::function<Status(const Fusion&)> after_fusion;
 };
 
 struct PlannedComputation {

@@ -13,15 +13,6 @@
 namespace hlod::plan {
 namespace {
 
-// Whether an element of the state serves for nothing in the body but its own next value.
-bool FeedsOnlyItself(const Computation& body, const Users& users, int64_t index) {
-  const Instruction& next = *body.root->operands[index];
-  return Has(next.opcode, kElementwise) && users.Count(&next) == 1 &&
-         std::ranges::any_of(next.operands, [&](const Instruction* operand) {
-           return StateIndex(*operand) == index && users.Count(operand) == 1;
-         });
-}
-
 // Whether the step that computes `next` can write it over `current`.
 bool CanOverwrite(const DraftSequence& steps, BufferId current, BufferId next) {
   const auto reads = [&](const DraftStep& step) {
@@ -64,11 +55,9 @@ class LoopPlanner {
     }
     DraftSequence steps;
     AppendLoop(steps, first_, count, condition, body, next);
-    if (std::optional<DraftSequence> resident =
-            ResidentLoop(draft_, steps, ChangingShapes(), context_.target)) {
-      return *std::move(resident);
-    }
-
+    StatusOr<DraftSequence> resident =
+        ResidentLoop(draft_, steps, ChangingShapes(), context_.target);
+    if (resident.ok()) return resident;
     steps.clear();
     BufferIds start = first_;
     if (count > 1 && IsBoundByCopies(body, next)) {
@@ -82,6 +71,7 @@ class LoopPlanner {
       MoveScalarsTogether(body, next);
     }
     AppendLoop(steps, start, count, std::move(condition), std::move(body), next);
+    std::get<LoopStep>(steps.back().action).why_not_resident = Message(resident.status());
     return steps;
   }
 
@@ -89,16 +79,12 @@ class LoopPlanner {
   // The state is copied from `start` before the loop, and from `next` after each `body`.
   void AppendLoop(DraftSequence& steps, const BufferIds& start, std::optional<int64_t> count,
                   PlannedComputation condition, DraftSequence body, const BufferIds& next) const {
-    DraftStep step{
-        .inputs = condition.results, .outputs = Changing(last_), .state = Changing(state_)};
-    launch::Loop& action = *step.step.mutable_loop();
-    if (count) action.set_trip_count(*count);
+    LoopStep loop{count, std::move(condition.steps), std::move(body), Changing(state_)};
     if (const std::optional<int64_t> flags = passes::RunningRows(loop_))
-      step.running_rows = state_[*flags];
-    draft_.AppendCopies(steps, Changing(start), step.state);
-    draft_.AppendCopies(body, Changing(next), step.outputs);
-    step.nested = {std::move(condition.steps), std::move(body)};
-    steps.push_back(std::move(step));
+      loop.running_rows = state_[*flags];
+    draft_.AppendCopies(steps, Changing(start), loop.state);
+    draft_.AppendCopies(loop.body, Changing(next), Changing(last_));
+    steps.push_back({std::move(loop), std::move(condition.results), Changing(last_)});
   }
 
   // Scalars that cannot be updated in place would each take a copy. One kernel moves them all into
@@ -155,8 +141,8 @@ class LoopPlanner {
   bool IsBoundByCopies(const DraftSequence& body, const BufferIds& next) const {
     int64_t bytes = 0;
     for (const DraftStep& step : body) {
-      if (!step.nested.empty()) return false;
-      if (!step.step.has_copy()) bytes += step.step.bytes_moved();
+      if (!step.nested().empty()) return false;
+      if (!step.as<CopyStep>()) bytes += step.bytes_moved;
     }
     int64_t copies = 0;
     int64_t copied_bytes = 0;
@@ -180,20 +166,6 @@ class LoopPlanner {
 
 }  // namespace
 
-BufferIds LoopBuffers(const Scope& scope, const Instruction& loop, const std::set<int64_t>& used) {
-  const Computation& body = *loop.called[1];
-  const Users users(body);
-  const bool is_counted = TripCount(loop).has_value();
-  BufferIds buffers = scope.BuffersOf(*loop.operands[0]);
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    if (PassesThrough(body, i) ||
-        (is_counted && !used.contains(i) && FeedsOnlyItself(body, users, i)))
-      continue;
-    buffers[i] = scope.draft.SameAs(scope.draft.Temp(scope.draft.bytes(buffers[i])));
-  }
-  return buffers;
-}
-
 StatusOr<DraftSequence> LoopSteps(const PlanContext& context, const Scope& scope,
                                   const Instruction& loop) {
   return LoopPlanner(context, scope, loop).Plan();
@@ -203,7 +175,7 @@ StatusOr<DraftSequence> BranchSteps(const PlanContext& context, const Scope& sco
                                     const Instruction& conditional) {
   DraftStep step{.inputs = {scope.BufferOf(*conditional.operands[0])},
                  .outputs = scope.BuffersOf(conditional)};
-  step.step.mutable_branch();
+  std::vector<DraftSequence>& branches = step.action.emplace<BranchStep>().branches;
   for (size_t i = 0; i < conditional.called.size(); ++i) {
     ASSIGN_OR_RETURN(PlannedComputation branch,
                      PlanComputation(context, *conditional.called[i],
@@ -212,7 +184,7 @@ StatusOr<DraftSequence> BranchSteps(const PlanContext& context, const Scope& sco
       scope.draft.AppendCopy(branch.steps, branch.results[leaf],
                              scope.draft.SameAs(step.outputs[leaf]));
     }
-    step.nested.push_back(std::move(branch.steps));
+    branches.push_back(std::move(branch.steps));
   }
   return DraftSequence{std::move(step)};
 }

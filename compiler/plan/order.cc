@@ -18,16 +18,16 @@ constexpr size_t kMaxCopies = 128;
 
 // One launch that does the work of several steps with equal kernels.
 DraftStep Together(std::span<const DraftStep* const> steps) {
-  Kernel kernel = *steps[0]->kernel;
+  const KernelStep& each = *steps[0]->as<KernelStep>();
+  Kernel kernel = *each.kernel;
   kernel.copies = std::ssize(steps);
-  DraftStep all{.description = Serialize(kernel)};
-  all.kernel = std::make_shared<const Kernel>(std::move(kernel));
+  DraftStep all{KernelStep(std::move(kernel), each.extents)};
   for (const DraftStep* step : steps) {
     std::ranges::copy(step->inputs, back_inserter(all.inputs));
     std::ranges::copy(step->outputs, back_inserter(all.outputs));
     std::ranges::copy(step->shareable, back_inserter(all.shareable));
-    all.step.set_bytes_moved(all.step.bytes_moved() + step->step.bytes_moved());
-    all.step.mutable_origins()->MergeFrom(step->step.origins());
+    std::ranges::copy(step->origins, back_inserter(all.origins));
+    all.bytes_moved += step->bytes_moved;
   }
   std::erase_if(all.shareable,
                 [&](const auto& pair) { return std::ranges::count(all.inputs, pair.first) > 1; });
@@ -109,7 +109,8 @@ class Orderer {
   // Equal for tasks that one launch can do, and empty for a task that stands alone.
   std::string_view KindOf(TaskId id) const {
     const DraftSequence& steps = tasks_.all[id].steps;
-    return steps.size() == 1 && !steps[0].as_launches ? std::string_view(steps[0].description) : "";
+    const KernelStep* launch = steps.size() == 1 ? steps[0].as<KernelStep>() : nullptr;
+    return launch != nullptr && !launch->as_launches ? std::string_view(launch->description) : "";
   }
 
   // The scratch memory that the task's results keep.

@@ -1,7 +1,9 @@
 // The compiler's entry: from a canonical module to all but the code of its kernels.
 #pragma once
 
+#include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "compiler/hlo/literal.h"
@@ -28,9 +30,17 @@ struct Plan {
   std::vector<PlacedConstant> constants;  // By ascending offset.
 };
 
+// Ways to watch a compile, none of which changes its result.
+struct Checks {
+  bool verify = true;  // The result of each stage.
+  PassObserver after_pass;
+  // Gets "fusion" for each computation, and then "kernels", "loops" and "memory". It may be empty.
+  std::function<void(std::string_view stage, std::string text)> after_stage;
+};
+
 // Decides the kernels, steps and buffers of a canonical module. The result depends on nothing but
 // the module's fingerprint, the config and the target.
-StatusOr<Plan> MakePlan(Module canonical, const ModuleConfig& config, const Target& target,
-                        const PassObserver& observer = {});
+StatusOr<Plan> MakePlan(Module module, const ModuleConfig& config, const Target& target,
+                        const Checks& checks = {});
 
 }  // namespace hlod::plan

@@ -64,29 +64,28 @@ void CopyAliased(const Scope& scope, const Instruction& call, DraftStep& step,
 StatusOr<DraftSequence> RuntimeSteps(const Scope& scope, const Instruction& instruction) {
   DraftSequence steps;
   DraftStep step{.outputs = scope.BuffersOf(instruction)};
+  RuntimeStep& action = step.action.emplace<RuntimeStep>();
   for (const Instruction* operand : instruction.operands) {
     std::ranges::copy(scope.BuffersOf(*operand), back_inserter(step.inputs));
   }
-  int64_t bytes = 0;
-  for (const BufferId buffer : step.inputs) bytes += scope.draft.bytes(buffer);
-  for (const BufferId buffer : step.outputs) bytes += scope.draft.bytes(buffer);
-  step.step.set_bytes_moved(bytes);
+  for (const BufferId buffer : step.inputs) step.bytes_moved += scope.draft.bytes(buffer);
+  for (const BufferId buffer : step.outputs) step.bytes_moved += scope.draft.bytes(buffer);
 
   if (instruction.opcode == Opcode::kInfeed) {
-    DescribeFeed(instruction, *step.step.mutable_infeed());
+    DescribeFeed(instruction, *action.mutable_infeed());
   } else if (instruction.opcode == Opcode::kOutfeed) {
-    DescribeFeed(instruction, *step.step.mutable_outfeed());
+    DescribeFeed(instruction, *action.mutable_outfeed());
   } else if (instruction.opcode == Opcode::kReplicaId) {
-    step.step.mutable_replica_id();
+    action.mutable_replica_id();
   } else if (Has(instruction.opcode, kCollective)) {
-    DescribeCollective(instruction, *step.step.mutable_collective());
+    DescribeCollective(instruction, *action.mutable_collective());
   } else if (instruction.opcode == Opcode::kLibraryCall) {
-    const launch::LibraryCall& call = *step.step.mutable_library() = LibraryCallOf(instruction);
+    const launch::LibraryCall& call = *action.mutable_library() = LibraryCallOf(instruction);
     if (call.has_matmul()) {
-      step.step.set_bytes_moved(BytesMoved(call.matmul(), instruction));
+      step.bytes_moved = BytesMoved(call.matmul(), instruction);
       step.outputs.push_back(scope.draft.Temp(WorkspaceBytes(call.matmul(), scope.target.sm)));
     } else if (call.has_convolution()) {
-      step.step.set_bytes_moved(bytes - scope.draft.bytes(step.outputs.back()));  // The workspace.
+      step.bytes_moved -= scope.draft.bytes(step.outputs.back());  // The workspace.
     }
     CopyAliased(scope, instruction, step, steps);
   } else {

@@ -1,2 +1,2 @@
-hlod_library(worker hlod_protocol hlod_formats hlod_eval hlod_plan hlod_codegen hlod_artifact
+hlod_library(worker hlod_protocol hlod_formats hlod_eval hlod_compile
              PRECOMPILE json.h)

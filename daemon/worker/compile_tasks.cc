@@ -1,6 +1,7 @@
 // The tasks that a compile is made of.
 
 #include <algorithm>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -71,9 +72,10 @@ StatusOr<Packet> PlanModule(WorkerState& state, const Packet& task) {
   Params params(Member(task.json, "config"));
   ASSIGN_OR_RETURN(const Target target, ParseTarget(TextOf(task.json, "target")));
   Packet result;
+  const plan::Checks checks{.verify = std::getenv("HLOD_VERIFY") != nullptr};
   result.json["outline"] = result.Attach(Bytes(Outline(*state.module)));
   ASSIGN_OR_RETURN(plan::Plan plan, plan::MakePlan(*std::exchange(state.module, std::nullopt),
-                                                   TakeConfig(params), target));
+                                                   TakeConfig(params), target, checks));
 
   result.json["plan"] = result.Attach(Bytes(plan.launch.SerializeAsString()));
   for (std::string& description : plan.kernel_descriptions) {

@@ -1,64 +1,67 @@
 // Compiles the worker's module as far as PTX, and keeps the text of every stage.
 
+#include <functional>
 #include <string>
 #include <utility>
 
 #include "compiler/formats/text/printer.h"
-#include "compiler/plan/plan.h"
 #include "daemon/protocol/config_params.h"
 #include "daemon/protocol/errors.h"
 #include "daemon/worker/tasks.h"
-#include "gpu/codegen/emit.h"
+#include "gpu/compile/compile.h"
 
 namespace hlod {
 namespace {
 
 class Stages {
  public:
-  void Add(std::string name, Bytes contents) {
-    files_.json["names"].push_back(std::move(name));
-    files_.attachments.push_back(std::move(contents));
+  void Add(std::string name, std::string text) {
+    files_.emplace_back(std::move(name), std::move(text));
   }
 
-  // A pass that changed nothing has a number, but no file.
   void AddModule(std::string_view pass, const Module& module) {
-    const int number = passes_++;
-    std::string text =
-        formats::PrintModule(module, {.metadata = true, .elide_large_constants = true});
-    if (text == last_module_.view()) return;
-    last_module_ = Bytes(std::move(text));
-    Add(fmt::format("{:02}-{}.hlo", number, pass), last_module_);
+    AddNumbered(pass, "hlo",
+                formats::PrintModule(module, {.metadata = true, .elide_large_constants = true}));
+  }
+
+  // A stage that runs for each computation has one file.
+  void AddPlan(std::string_view stage, std::string text) {
+    if (stage != std::exchange(last_stage_, stage))
+      return AddNumbered(stage, "plan", std::move(text));
+    files_.back().second += text;
   }
 
   Packet Finish(const Status& status) && {
-    if (!status.ok()) files_.json["stopped_by"] = ErrorToJson(status);
-    return std::move(files_);
+    Packet packet;
+    for (auto& [name, text] : files_) {
+      packet.json["names"].push_back(name);
+      packet.attachments.emplace_back(std::move(text));
+    }
+    if (!status.ok()) packet.json["stopped_by"] = ErrorToJson(status);
+    return packet;
   }
 
  private:
-  Packet files_;
-  Bytes last_module_;
-  int passes_ = 0;
+  // What changed nothing has a number, but no file.
+  void AddNumbered(std::string_view stage, std::string_view suffix, std::string text) {
+    const int number = stages_++;
+    if (files_.empty() || text != files_.back().second)
+      Add(fmt::format("{:02}-{}.{}", number, stage, suffix), std::move(text));
+  }
+
+  std::vector<std::pair<std::string, std::string>> files_;
+  std::string last_stage_;
+  int stages_ = 0;
 };
 
 Status Compile(Module module, const ModuleConfig& config, const Target& target,
                std::string_view libdevice, Stages& stages) {
   stages.AddModule("canonical", module);
-  const auto observer = [&](std::string_view pass, const Module& after) {
-    stages.AddModule(pass, after);
-  };
-  ASSIGN_OR_RETURN(const plan::Plan plan,
-                   plan::MakePlan(std::move(module), config, target, observer));
-  for (int i = 0; i < plan.launch.kernels_size(); ++i) {
-    const std::string& name = plan.launch.kernels(i).name();
-    std::string llvm_ir;
-    StatusOr<std::string> ptx =
-        codegen::EmitPtx(plan.kernel_descriptions[i], target, libdevice, &llvm_ir);
-    stages.Add(name + ".ll", Bytes(std::move(llvm_ir)));
-    RETURN_IF_ERROR(ptx.status());
-    stages.Add(name + ".ptx", Bytes(*std::move(ptx)));
-  }
-  return OkStatus();
+  const Backend backend{.libdevice = libdevice,
+                        .after_emit = std::bind_front(&Stages::Add, &stages)};
+  const plan::Checks checks{.after_pass = std::bind_front(&Stages::AddModule, &stages),
+                            .after_stage = std::bind_front(&Stages::AddPlan, &stages)};
+  return CompileToArtifact(std::move(module), config, target, backend, checks).status();
 }
 
 }  // namespace

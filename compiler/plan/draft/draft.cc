@@ -5,6 +5,20 @@
 
 namespace hlod::plan {
 
+KernelStep::KernelStep(Kernel kernel, Dims extents)
+    : description(Serialize(kernel)),
+      kernel(std::make_shared<const Kernel>(std::move(kernel))),
+      extents(std::move(extents)) {}
+
+std::vector<const DraftSequence*> DraftStep::nested() const {
+  if (const auto* loop = as<LoopStep>()) return {&loop->condition, &loop->body};
+  std::vector<const DraftSequence*> all;
+  if (const auto* branch = as<BranchStep>()) {
+    for (const DraftSequence& steps : branch->branches) all.push_back(&steps);
+  }
+  return all;
+}
+
 BufferId Draft::Add(DraftBuffer buffer) {
   buffers.push_back(std::move(buffer));
   return std::ssize(buffers) - 1;
@@ -33,10 +47,7 @@ BufferId Draft::RngState(int64_t bytes) {
 
 void Draft::AppendCopy(DraftSequence& steps, BufferId from, BufferId to) const {
   if (bytes(from) == 0) return;
-  DraftStep copy{.inputs = {from}, .outputs = {to}, .shareable = {{from, to}}};
-  copy.step.mutable_copy();
-  copy.step.set_bytes_moved(2 * bytes(from));
-  steps.push_back(std::move(copy));
+  steps.push_back({CopyStep(), {from}, {to}, {{from, to}}, 2 * bytes(from)});
 }
 
 void Draft::AppendCopies(DraftSequence& steps, BufferIds from, const BufferIds& to) {

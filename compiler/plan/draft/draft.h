@@ -4,11 +4,15 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "compiler/hlo/literal.h"
+#include "compiler/hlo/module.h"
 #include "compiler/kernel/kernel.h"
 #include "compiler/launch/launch_plan.pb.h"
 
@@ -26,35 +30,73 @@ struct DraftBuffer {
   bool is_reusable = true;       // Whether other values may take its memory while it is dead.
   BufferId same_as = kNoBuffer;  // An earlier buffer whose memory it has in any case.
   std::shared_ptr<const Literal> value;  // Of a constant.
+  bool is_uninitialized = false;         // Whether it may be read before it is written.
+  // For people. Both are empty for memory that holds no value of the module.
+  std::string_view name;
+  const Shape* shape = nullptr;
 };
 
 struct DraftStep;
 using DraftSequence = std::vector<DraftStep>;
 
+struct CopyStep {};
+
+struct KernelStep {
+  KernelStep(Kernel kernel, Dims extents);
+
+  std::string description;
+  std::shared_ptr<const Kernel> kernel;
+  Dims extents;  // Of its variables.
+  // Of a kernel that runs a whole loop: the steps that it stands for.
+  std::shared_ptr<const DraftSequence> as_launches;
+};
+
+// The step's one input is the condition's result, unless there is a trip count.
+struct LoopStep {
+  std::optional<int64_t> trip_count;
+  DraftSequence condition;
+  DraftSequence body;
+  // What the iterations start from. The step's outputs are what they end with, in the same memory.
+  BufferIds state;
+  // If the loop goes on while any of these preds is true, and leaves the rows of the others alone.
+  BufferId running_rows = kNoBuffer;
+  std::string why_not_resident;
+};
+
+// The step's one input selects a branch, which writes twins of the step's outputs.
+struct BranchStep {
+  std::vector<DraftSequence> branches;
+};
+
+// A library call, a collective, a feed or the like, which is no concern of the later stages. Only
+// its action is set.
+using RuntimeStep = launch::Step;
+
 struct DraftStep {
-  launch::Step step;  // The action and the traffic.
+  template <typename Action>
+  const Action* as() const {
+    return std::get_if<Action>(&action);
+  }
+  // A loop's condition and body, or the branches.
+  std::vector<const DraftSequence*> nested() const;
+
+  std::variant<CopyStep, KernelStep, LoopStep, BranchStep, RuntimeStep> action;
   BufferIds inputs;
   BufferIds outputs;
   // An input and an output that may be the same memory, as each thread reads before it writes.
   std::vector<std::pair<BufferId, BufferId>> shareable;
-
-  std::shared_ptr<const Kernel> kernel;
-  std::string description;  // Of the kernel.
-
-  // A loop's condition and body, or the branches.
-  std::vector<DraftSequence> nested;
-  // What a loop's iterations start from. Its `outputs` are what they end with, in the same memory.
-  BufferIds state;
-  // If the loop goes on while any of these preds is true, and leaves the rows of the others alone.
-  BufferId running_rows = kNoBuffer;
-  // Of a kernel that runs a whole loop: the steps that it stands for.
-  std::shared_ptr<const DraftSequence> as_launches;
+  int64_t bytes_moved = 0;
+  std::vector<int32_t> origins;  // When profiling: see Instruction::origin.
 };
 
 class Draft {
  public:
   BufferId Add(DraftBuffer buffer);
   BufferId Temp(int64_t bytes) { return Add({.bytes = bytes}); }
+  // Scratch memory for a leaf of the instruction.
+  BufferId Holding(const Instruction& value, const Shape& leaf) {
+    return Add({.bytes = leaf.byte_size(), .name = value.name(), .shape = &leaf});
+  }
   BufferId SameAs(BufferId buffer);
   BufferId Constant(std::shared_ptr<const Literal> value);
   BufferId RngState(int64_t bytes);

@@ -18,9 +18,9 @@ struct Scope {
   const Target& target;
   Users users;
   // By instruction id.
+  const std::vector<bool>& decides;  // See DecidingValues.
   std::vector<bool> stored;
   std::vector<BufferIds> buffers;  // One for each leaf of a stored value.
-  std::vector<bool> decides;       // See DecidingValues.
 
   const BufferIds& BuffersOf(const Instruction& value) const {
     return buffers[SkipReshapes(value).id];

@@ -5,7 +5,7 @@
 
 namespace hlod::plan {
 
-// Runs after Fuse. The dot or the prefix becomes the first member of the merged task.
+// Runs after MergeTasks. The dot or the prefix becomes the first member of the merged task.
 void FuseEpilogues(Tasks& tasks, const Scope& scope);
 
 }  // namespace hlod::plan

@@ -214,7 +214,7 @@ class Fuser {
 
 }  // namespace
 
-void Fuse(Tasks& tasks, const Scope& scope, const BufferIds& results) {
+void MergeTasks(Tasks& tasks, const Scope& scope, const BufferIds& results) {
   Fuser(tasks, scope).Run(results);
 }
 

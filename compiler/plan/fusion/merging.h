@@ -10,6 +10,6 @@
 
 namespace hlod::plan {
 
-void Fuse(Tasks& tasks, const Scope& scope, const BufferIds& results);
+void MergeTasks(Tasks& tasks, const Scope& scope, const BufferIds& results);
 
 }  // namespace hlod::plan

@@ -44,4 +44,10 @@ struct Tasks {
   }
 };
 
+template <typename T>
+void SortAndDeduplicate(std::vector<T>& values) {
+  std::ranges::sort(values);
+  values.erase(std::unique(values.begin(), values.end()), values.end());
+}
+
 }  // namespace hlod::plan

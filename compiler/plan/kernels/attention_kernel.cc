@@ -51,7 +51,7 @@ class AttentionKernelBuilder {
     kernel.dynamic_shared_bytes = SharedBytes(schedule_, graph_, parts_);
     const int64_t bytes_moved = BytesMoved();
     DraftStep step = std::move(builder_).Finish();
-    step.step.set_bytes_moved(bytes_moved);
+    step.bytes_moved = bytes_moved;
     return step;
   }
 

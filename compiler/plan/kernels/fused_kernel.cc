@@ -62,12 +62,9 @@ DraftStep FusedKernel(const Scope& scope, std::span<const Instruction* const> me
   } else {
     TileElementwise(kernel, axis.lines(), scope.target);
   }
-  DraftStep step = std::move(builder).Finish();
-  std::vector<std::pair<int64_t, int64_t>> pairs = ShareablePairs(*step.kernel, term);
-  if (line != term) std::ranges::copy(ShareableResults(*step.kernel, line), back_inserter(pairs));
-  for (const auto& [input, output] : pairs)
-    step.shareable.emplace_back(step.inputs[input], step.outputs[output]);
-  return step;
+  Shareable pairs = ShareablePairs(kernel, term);
+  if (line != term) std::ranges::copy(ShareableResults(kernel, line), back_inserter(pairs));
+  return std::move(builder).Finish(pairs);
 }
 
 }  // namespace hlod::plan

@@ -10,9 +10,10 @@
 namespace hlod::plan {
 namespace {
 
-int64_t NumberIn(BufferIds& buffers, BufferId buffer) {
+int64_t NumberIn(BufferIds& buffers, BufferId buffer, int64_t& count) {
   const int64_t number = std::ranges::find(buffers, buffer) - buffers.begin();
   if (number == std::ssize(buffers)) buffers.push_back(buffer);
+  count = std::ssize(buffers);
   return number;
 }
 
@@ -292,8 +293,10 @@ KernelBuilder::Indexed KernelBuilder::IndexedPosition(const Instruction& instruc
   return indexed;
 }
 
-int64_t KernelBuilder::Input(BufferId buffer) { return NumberIn(inputs_, buffer); }
-int64_t KernelBuilder::Output(BufferId buffer) { return NumberIn(outputs_, buffer); }
+int64_t KernelBuilder::Input(BufferId buffer) { return NumberIn(inputs_, buffer, kernel_.inputs); }
+int64_t KernelBuilder::Output(BufferId buffer) {
+  return NumberIn(outputs_, buffer, kernel_.outputs);
+}
 
 NodeId KernelBuilder::Load(BufferId buffer, Type type, Index index, NodeId guard) {
   return graph().Load(type, Input(buffer), std::move(index), guard);
@@ -310,17 +313,16 @@ const Reduction& KernelBuilder::AddReduction(Reduction reduction, std::span<cons
   return kernel_.reductions.emplace_back(std::move(reduction));
 }
 
-DraftStep KernelBuilder::Finish() && {
-  kernel_.inputs = std::ssize(inputs_);
-  kernel_.outputs = std::ssize(outputs_);
+DraftStep KernelBuilder::Finish(const Shareable& shareable) && {
   const auto sizes = [&](const BufferIds& buffers) {
     Dims bytes;
     for (const BufferId buffer : buffers) bytes.push_back(scope_.draft.bytes(buffer));
     return bytes;
   };
-  DraftStep step{.inputs = inputs_, .outputs = outputs_, .description = Serialize(kernel_)};
-  step.step.set_bytes_moved(BytesMoved(kernel_, extents_, sizes(inputs_), sizes(outputs_)));
-  step.kernel = std::make_shared<const Kernel>(std::move(kernel_));
+  const int64_t bytes = BytesMoved(kernel_, extents_, sizes(inputs_), sizes(outputs_));
+  DraftStep step{KernelStep(std::move(kernel_), extents_), inputs_, outputs_, {}, bytes};
+  for (const auto& [input, output] : shareable)
+    step.shareable.emplace_back(inputs_[input], outputs_[output]);
   return step;
 }
 

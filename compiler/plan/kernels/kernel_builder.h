@@ -10,6 +10,7 @@
 
 #include "compiler/kernel/kernel.h"
 #include "compiler/plan/draft/scope.h"
+#include "compiler/plan/kernels/traffic.h"
 
 namespace hlod::plan {
 
@@ -52,7 +53,7 @@ class KernelBuilder {
                                 VariableSet variables);
 
   // The schedule must have been chosen.
-  DraftStep Finish() &&;
+  DraftStep Finish(const Shareable& shareable = {}) &&;
 
  private:
   using PositionId = int32_t;

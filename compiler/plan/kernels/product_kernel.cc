@@ -123,10 +123,8 @@ DraftStep DotKernel(const Scope& scope, std::span<const Instruction* const> memb
   } else {
     TilePlain(builder.kernel(), extents, scope.target);
   }
-  DraftStep step = std::move(builder).Finish();
-  for (const auto& [input, output] : ShareablePairs(*step.kernel, place))
-    step.shareable.emplace_back(step.inputs[input], step.outputs[output]);
-  return step;
+  const Shareable pairs = ShareablePairs(builder.kernel(), place);
+  return std::move(builder).Finish(pairs);
 }
 
 }  // namespace hlod::plan

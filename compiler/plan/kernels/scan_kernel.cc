@@ -78,7 +78,7 @@ DraftSequence LookBackKernels(const Scope& scope, KernelBuilder& builder, const 
   kernel.threads = scan.team;
   kernel.blocks = scan.rows * tiles;
   DraftStep step = std::move(builder).Finish();
-  step.step.set_bytes_moved(step.step.bytes_moved() + 2 * tree_bytes);
+  step.bytes_moved += 2 * tree_bytes;
   return {ZeroKernel(scope, trees), std::move(step)};
 }
 

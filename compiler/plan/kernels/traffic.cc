@@ -120,7 +120,7 @@ int64_t BytesMoved(const Kernel& kernel, const Dims& extents, const Dims& input_
   return static_cast<int64_t>(std::min(total, 0x1p62));
 }
 
-std::vector<std::pair<int64_t, int64_t>> ShareablePairs(const Kernel& kernel, const Index& index) {
+Shareable ShareablePairs(const Kernel& kernel, const Index& index) {
   const Graph& graph = kernel.graph;
   const std::vector<int> widths = WidthsReadAt(kernel, index);
   // Only the last pass over a row may overwrite it, and reductions across rows come after that.
@@ -133,7 +133,7 @@ std::vector<std::pair<int64_t, int64_t>> ShareablePairs(const Kernel& kernel, co
   for (const Store& store : kernel.stores) {
     if (store.index == index) last_pass = std::max(last_pass, depths[store.value]);
   }
-  std::vector<std::pair<int64_t, int64_t>> pairs;
+  Shareable pairs;
   for (const Store& store : kernel.stores) {
     if (store.index != index || depths[store.value] < last_pass) continue;
     for (int64_t input = 0; input < kernel.inputs; ++input) {
@@ -144,12 +144,11 @@ std::vector<std::pair<int64_t, int64_t>> ShareablePairs(const Kernel& kernel, co
   return pairs;
 }
 
-std::vector<std::pair<int64_t, int64_t>> ShareableResults(const Kernel& kernel,
-                                                          const Index& index) {
+Shareable ShareableResults(const Kernel& kernel, const Index& index) {
   if (std::ranges::any_of(kernel.reductions, &Reduction::across_rows)) return {};
   const Graph& graph = kernel.graph;
   const std::vector<int> depths = ReductionDepths(kernel);
-  std::vector<std::pair<int64_t, int64_t>> pairs;
+  Shareable pairs;
   for (const Store& store : kernel.stores) {
     if (store.index != index) continue;
     // One thread does these stores of a pass together. Other threads read what the rest needs.

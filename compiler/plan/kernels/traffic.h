@@ -23,10 +23,13 @@ int64_t Stride(const Graph& graph, const Index& index, int64_t variable);
 int64_t BytesMoved(const Kernel& kernel, const Dims& extents, const Dims& input_bytes,
                    const Dims& output_bytes);
 
-// The pairs of an input and an output, by number, for which each thread reads just the elements
+// Pairs of an input and an output, by number.
+using Shareable = std::vector<std::pair<int64_t, int64_t>>;
+
+// Those for which each thread reads just the elements
 // that it then writes, at `index`.
-std::vector<std::pair<int64_t, int64_t>> ShareablePairs(const Kernel& kernel, const Index& index);
+Shareable ShareablePairs(const Kernel& kernel, const Index& index);
 // Likewise for the elements at `index` that a reduction's kernel has one of for each result.
-std::vector<std::pair<int64_t, int64_t>> ShareableResults(const Kernel& kernel, const Index& index);
+Shareable ShareableResults(const Kernel& kernel, const Index& index);
 
 }  // namespace hlod::plan

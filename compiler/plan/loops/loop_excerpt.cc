@@ -15,26 +15,24 @@ namespace {
 // What a loop whose count depends on the data is assumed to do.
 constexpr int64_t kUsualTripCount = 8;
 
-// The extents of the line and the term, if the kernel is described by just those.
-std::optional<std::pair<int64_t, int64_t>> ExtentsOf(const Kernel& kernel) {
-  const Schedule& schedule = kernel.schedule;
-  if (kernel.graph.indices().variable_count() > (kernel.reductions.empty() ? 1 : 2))
-    return std::nullopt;
-  if (const auto* s = std::get_if<ElementwiseSchedule>(&schedule)) return {{s->elements, 1}};
-  if (const auto* s = std::get_if<TransposeSchedule>(&schedule))
-    return {{s->slabs * s->height * s->width, 1}};
-  if (const auto* s = std::get_if<ColumnSchedule>(&schedule)) return {{s->results, s->terms}};
-  const auto* rows = std::get_if<RowSchedule>(&schedule);
-  if (rows != nullptr && rows->band == 0) return {{rows->results, rows->terms}};
-  return std::nullopt;
+// Whether the kernel means the same under any schedule: it has lines, and at most reduces each.
+bool CanBePart(const Kernel& kernel) {
+  const auto* rows = std::get_if<RowSchedule>(&kernel.schedule);
+  return (rows != nullptr && rows->band == 0) ||
+         std::holds_alternative<ColumnSchedule>(kernel.schedule) ||
+         std::holds_alternative<ElementwiseSchedule>(kernel.schedule) ||
+         std::holds_alternative<TransposeSchedule>(kernel.schedule);
 }
 
-bool CanBePhases(const DraftSequence& steps) {
-  return std::ranges::all_of(steps, [](const DraftStep& step) {
-    if (step.as_launches || step.step.has_copy()) return true;
-    if (step.kernel) return ExtentsOf(*step.kernel).has_value();
-    return !step.nested.empty() && std::ranges::all_of(step.nested, CanBePhases);
-  });
+Status CheckPhases(const DraftSequence& steps) {
+  for (const DraftStep& step : steps) {
+    if (step.as<RuntimeStep>()) return FailedPrecondition("a step needs the runtime");
+    const auto* launch = step.as<KernelStep>();
+    if (launch != nullptr && !launch->as_launches && !CanBePart(*launch->kernel))
+      return FailedPrecondition("a `{}` kernel cannot be a part", Name(launch->kernel->schedule));
+    for (const DraftSequence* nested : step.nested()) RETURN_IF_ERROR(CheckPhases(*nested));
+  }
+  return OkStatus();
 }
 
 // Copies steps into a draft of their own, in which what they only read comes from outside.
@@ -45,19 +43,11 @@ class Isolator {
   DraftSequence Isolate(const DraftSequence& steps) {
     DraftSequence copies;
     for (const DraftStep& step : steps) {
-      if (step.as_launches) {
-        std::ranges::move(Isolate(*step.as_launches), back_inserter(copies));
+      if (const auto* launch = step.as<KernelStep>(); launch != nullptr && launch->as_launches) {
+        std::ranges::move(Isolate(*launch->as_launches), back_inserter(copies));
         continue;
       }
-      DraftStep copy{.step = step.step, .kernel = step.kernel};
-      copy.state = Written(step.state);
-      if (step.running_rows != kNoBuffer) {
-        copy.inputs = {Own(step.running_rows)};
-        copy.nested = {{}, Isolate(step.nested[1])};
-      } else {
-        for (const BufferId buffer : step.inputs) copy.inputs.push_back(Own(buffer));
-        for (const DraftSequence& nested : step.nested) copy.nested.push_back(Isolate(nested));
-      }
+      DraftStep copy = Isolate(step);
       copy.outputs = Written(step.outputs);
       for (const auto& [input, output] : step.shareable)
         copy.shareable.emplace_back(Own(input), Own(output));
@@ -71,6 +61,28 @@ class Isolator {
   bool writes_only_scratch = true;
 
  private:
+  // Its action and its inputs.
+  DraftStep Isolate(const DraftStep& step) {
+    if (const auto* loop = step.as<LoopStep>()) {
+      LoopStep own{.trip_count = loop->trip_count, .state = Written(loop->state)};
+      const bool has_rows = loop->running_rows != kNoBuffer;
+      BufferIds inputs = Own(has_rows ? BufferIds{loop->running_rows} : step.inputs);
+      if (!has_rows) own.condition = Isolate(loop->condition);
+      own.body = Isolate(loop->body);
+      return {std::move(own), std::move(inputs)};
+    }
+    DraftStep copy{step.action, Own(step.inputs)};
+    if (auto* branch = std::get_if<BranchStep>(&copy.action)) {
+      for (DraftSequence& taken : branch->branches) taken = Isolate(taken);
+    }
+    return copy;
+  }
+
+  BufferIds Own(BufferIds buffers) {
+    for (BufferId& buffer : buffers) buffer = Own(buffer);
+    return buffers;
+  }
+
   BufferId Own(BufferId buffer) {
     const auto [known, is_new] = own_.try_emplace(buffer, std::ssize(originals));
     if (is_new) {
@@ -119,9 +131,8 @@ class Excerpter {
 
  private:
   static int64_t TripsOf(const DraftStep& step) {
-    if (!step.step.has_loop()) return 1;
-    const launch::Loop& loop = step.step.loop();
-    return loop.has_trip_count() ? std::max<int64_t>(loop.trip_count(), 1) : kUsualTripCount;
+    const auto* loop = step.as<LoopStep>();
+    return loop == nullptr ? 1 : std::max<int64_t>(loop->trip_count.value_or(kUsualTripCount), 1);
   }
 
   int64_t ArrayOf(BufferId buffer) {
@@ -146,32 +157,35 @@ class Excerpter {
   }
 
   void AddControl(const DraftStep& step, double repeats, std::vector<Phase>& phases) {
-    const bool is_counted = step.step.has_loop() && step.step.loop().has_trip_count();
-    Phase phase{Phase::kRepeat, step.step.loop().trip_count()};
-    if (!is_counted) {
-      phase = {step.step.has_loop() ? Phase::kWhile : Phase::kBranch, ArrayOf(step.inputs[0])};
+    const auto* loop = step.as<LoopStep>();
+    const bool is_counted = loop != nullptr && loop->trip_count;
+    Phase phase = is_counted
+                      ? Phase{Phase::kRepeat, *loop->trip_count}
+                      : Phase{loop ? Phase::kWhile : Phase::kBranch, ArrayOf(step.inputs[0])};
+    if (!is_counted)
       excerpt_.arrays[phase.number].is_read = excerpt_.arrays[phase.number].steers = true;
-    }
-    for (const DraftSequence& nested : std::span(step.nested).subspan(is_counted ? 1 : 0))
-      phase.nested.push_back(PhasesOf(nested, repeats * TripsOf(step)));
+    for (const DraftSequence* nested : is_counted ? std::vector{&loop->body} : step.nested())
+      phase.nested.push_back(PhasesOf(*nested, repeats * TripsOf(step)));
     phases.push_back(std::move(phase));
   }
 
   std::vector<Phase> PhasesOf(const DraftSequence& steps, double repeats) {
     std::vector<Phase> phases;
     for (const DraftStep& step : steps) {
-      if (!step.nested.empty()) {
+      if (!step.nested().empty()) {
         AddControl(step, repeats, phases);
         continue;
       }
-      const int64_t copies = step.kernel ? step.kernel->copies : 1;
+      const auto* launch = step.as<KernelStep>();
+      const int64_t copies = launch ? launch->kernel->copies : 1;
       for (int64_t copy = 0; copy < copies; ++copy) {
-        LoopWork work{step.kernel, ArraysOf(step.inputs, copy, copies),
+        LoopWork work{launch ? launch->kernel : nullptr, ArraysOf(step.inputs, copy, copies),
                       ArraysOf(step.outputs, copy, copies)};
         if (!work.kernel && work.inputs == work.outputs) continue;
         work.repeats = repeats;
-        if (work.kernel) {
-          std::tie(work.lines, work.terms) = *ExtentsOf(*work.kernel);
+        if (launch != nullptr) {
+          work.lines = launch->extents[0];
+          if (launch->extents.size() > 1) work.terms = launch->extents[1];
           NoteAccesses(work);
         }
         phases.push_back({Phase::kPart, std::ssize(excerpt_.work)});
@@ -227,12 +241,13 @@ LoopWork LoopExcerpt::Copy(int64_t from, int64_t to) const {
   return {std::make_shared<const Kernel>(std::move(kernel)), {from}, {to}, elements};
 }
 
-std::optional<LoopExcerpt> ExcerptOf(const Draft& draft, const DraftSequence& steps,
-                                     const std::vector<Shape>& shapes) {
-  if (!CanBePhases(steps)) return std::nullopt;
+StatusOr<LoopExcerpt> ExcerptOf(const Draft& draft, const DraftSequence& steps,
+                                const std::vector<Shape>& shapes) {
+  RETURN_IF_ERROR(CheckPhases(steps));
   Isolator isolator(draft);
   const DraftSequence own = isolator.Isolate(steps);
-  if (!isolator.writes_only_scratch) return std::nullopt;
+  if (!isolator.writes_only_scratch)
+    return FailedPrecondition("it changes the program's own state");
   BufferAssignment assignment = AssignBuffers(isolator.draft, own, own.back().outputs);
   return Excerpter(isolator, std::move(assignment.homes)).Run(own, shapes);
 }

@@ -51,9 +51,9 @@ struct LoopExcerpt {
   LoopWork Copy(int64_t from, int64_t to) const;
 };
 
-// `steps` copy each of the `shapes` into the state of a loop, which is the last of them. Nullopt if
+// `steps` copy each of the `shapes` into the state of a loop, which is the last of them. Fails if
 // the loop has any step but copies, control flow, and kernels that are elementwise or reduce.
-std::optional<LoopExcerpt> ExcerptOf(const Draft& draft, const DraftSequence& steps,
-                                     const std::vector<Shape>& shapes);
+StatusOr<LoopExcerpt> ExcerptOf(const Draft& draft, const DraftSequence& steps,
+                                const std::vector<Shape>& shapes);
 
 }  // namespace hlod::plan

@@ -55,8 +55,7 @@ class LoopKernelBuilder {
   LoopKernelBuilder(Draft& draft, LoopExcerpt loop, LoopBands bands, const Target& target)
       : draft_(draft), target_(target), loop_(std::move(loop)), bands_(std::move(bands)) {}
 
-  // Nullopt if the kernel would take too many arrays.
-  std::optional<DraftSequence> Build(const DraftSequence& steps) && {
+  StatusOr<DraftSequence> Build(const DraftSequence& steps) && {
     DraftSequence result;
     DraftSequence as_launches;
     std::vector<Phase> leaving;
@@ -74,9 +73,11 @@ class LoopKernelBuilder {
 
     for (const RowWork& work : bands_.rows.work) kernel_.parts.push_back(PartOf(work));
     DraftStep step = Finish();
-    if (step.inputs.size() + step.outputs.size() > kMaxArrays) return std::nullopt;
-    CollectOrigins(as_launches, step.step);
-    step.as_launches = std::make_shared<const DraftSequence>(std::move(as_launches));
+    if (step.inputs.size() + step.outputs.size() > kMaxArrays)
+      return FailedPrecondition("one kernel would take over {} arrays", kMaxArrays);
+    CollectOrigins(as_launches, step.origins);
+    std::get<KernelStep>(step.action).as_launches =
+        std::make_shared<const DraftSequence>(std::move(as_launches));
     result.push_back(std::move(step));
     return result;
   }
@@ -225,8 +226,7 @@ class LoopKernelBuilder {
     DraftStep step;
     AddParameters(step);
     OfferSources(step);
-    for (const LoopWork& work : loop_.work)
-      step.step.set_bytes_moved(step.step.bytes_moved() + GlobalBytes(work));
+    for (const LoopWork& work : loop_.work) step.bytes_moved += GlobalBytes(work);
     kernel_.inputs = std::ssize(step.inputs);
     kernel_.outputs = std::ssize(step.outputs);
     kernel_.arrays = bands_.arrays;
@@ -235,15 +235,14 @@ class LoopKernelBuilder {
     kernel_.blocks = bands_.blocks();
     kernel_.threads = bands_.threads;
     kernel_.dynamic_shared_bytes = bands_.shared_bytes + pool_bytes_;
-    step.description = Serialize(kernel_);
-    step.kernel = std::make_shared<const Kernel>(std::move(kernel_));
+    step.action = KernelStep(std::move(kernel_), {});
     return step;
   }
 
-  static void CollectOrigins(const DraftSequence& steps, launch::Step& all) {
+  static void CollectOrigins(const DraftSequence& steps, std::vector<int32_t>& all) {
     for (const DraftStep& step : steps) {
-      all.mutable_origins()->MergeFrom(step.step.origins());
-      for (const DraftSequence& nested : step.nested) CollectOrigins(nested, all);
+      std::ranges::copy(step.origins, back_inserter(all));
+      for (const DraftSequence* nested : step.nested()) CollectOrigins(*nested, all);
     }
   }
 
@@ -257,13 +256,13 @@ class LoopKernelBuilder {
 
 }  // namespace
 
-std::optional<DraftSequence> ResidentLoop(Draft& draft, const DraftSequence& steps,
-                                          const std::vector<Shape>& shapes, const Target& target) {
-  std::optional<LoopExcerpt> loop = ExcerptOf(draft, steps, shapes);
-  if (!loop || loop->state.empty()) return std::nullopt;
-  std::optional<LoopBands> bands = ChooseBands(*loop, target);
-  if (!bands) return std::nullopt;
-  return LoopKernelBuilder(draft, *std::move(loop), *std::move(bands), target).Build(steps);
+StatusOr<DraftSequence> ResidentLoop(Draft& draft, const DraftSequence& steps,
+                                     const std::vector<Shape>& shapes, const Target& target) {
+  ASSIGN_OR_RETURN(LoopExcerpt loop, ExcerptOf(draft, steps, shapes));
+  if (loop.state.empty()) return FailedPrecondition("it has no state");
+  std::optional<LoopBands> bands = ChooseBands(loop, target);
+  if (!bands) return FailedPrecondition("no division into rows should be faster");
+  return LoopKernelBuilder(draft, std::move(loop), *std::move(bands), target).Build(steps);
 }
 
 }  // namespace hlod::plan

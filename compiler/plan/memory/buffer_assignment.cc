@@ -131,7 +131,7 @@ BufferAssignment AssignBuffers(Draft& draft, const DraftSequence& steps, const B
   Sharing sharing(draft, liveness);
   for (const bool copies : {true, false}) {
     for (const DraftStep* step : liveness.steps) {
-      if (step == nullptr || step->step.has_copy() != copies) continue;
+      if (step == nullptr || (step->as<CopyStep>() != nullptr) != copies) continue;
       for (const auto& [input, output] : step->shareable) sharing.TryShare(input, output);
     }
   }

@@ -52,25 +52,27 @@ class LivenessWalk {
   void Walk(const DraftSequence& steps) {
     for (const DraftStep& step : steps) {
       Advance(&step);
-      if (step.step.has_loop()) {
-        WalkLoop(step);
+      if (const auto* loop = step.as<LoopStep>()) {
+        WalkLoop(*loop, step.inputs);
       } else {
         Touch(step.inputs);
-        for (const DraftSequence& branch : step.nested) Walk(branch);
-        if (!step.nested.empty()) Advance(nullptr);
+      }
+      if (const auto* branch = step.as<BranchStep>()) {
+        for (const DraftSequence& taken : branch->branches) Walk(taken);
+        Advance(nullptr);
       }
       Touch(step.outputs);
     }
   }
 
-  void WalkLoop(const DraftStep& loop) {
+  void WalkLoop(const LoopStep& loop, const BufferIds& goes_on) {
     loops_.push_back({now(), {loop.state.begin(), loop.state.end()}});
-    Walk(loop.nested[0]);
+    Walk(loop.condition);
     // The loop ends here, so the condition must leave all of the state alone.
     Advance(nullptr);
-    Touch(loop.inputs);
+    Touch(goes_on);
     Touch(loop.state);
-    Walk(loop.nested[1]);
+    Walk(loop.body);
     const BufferIds from_outside = std::move(loops_.back().from_outside);
     loops_.pop_back();
     Advance(nullptr);

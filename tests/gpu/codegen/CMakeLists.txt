@@ -1,4 +1,4 @@
-set(dependencies hlod_plan hlod_codegen hlod_emulator hlod_cuda hlod_eval hlod_test_util
+set(dependencies hlod_compile hlod_emulator hlod_cuda hlod_eval hlod_test_util
                  hlod_random_modules)
 hlod_test(codegen ${dependencies})
 target_compile_definitions(codegen_test PRIVATE DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/dumps")

@@ -7,9 +7,8 @@
 
 #include "compiler/eval/evaluator.h"
 #include "compiler/hlo/canonical.h"
-#include "compiler/plan/plan.h"
 #include "gpu/artifact/artifact.h"
-#include "gpu/codegen/emit.h"
+#include "gpu/compile/compile.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/runtime/cuda/cuda_device.h"
 #include "gpu/runtime/host_program.h"
@@ -113,28 +112,21 @@ Target TinyGpu() {
 StatusOr<Compiled> Compile(const Module& module, const CompileOptions& options) {
   static const StatusOr<std::unique_ptr<Toolkit>> toolkit = Toolkit::Find();
   RETURN_IF_ERROR(toolkit.status());
-  ASSIGN_OR_RETURN(const plan::Plan plan,
-                   plan::MakePlan(Canonicalize(module), options.config, options.target));
-  Compiled compiled{.plan = plan.launch};
-  std::vector<std::string> cubins(plan.kernel_descriptions.size());
-  for (const std::string& description : plan.kernel_descriptions) {
-    ASSIGN_OR_RETURN(compiled.ptx.emplace_back(),
-                     codegen::EmitPtx(description, options.target, (*toolkit)->libdevice()));
-    if (!options.assemble) continue;
-    ASSIGN_OR_RETURN(const Assembly assembly,
-                     (*toolkit)->AssembleAndReport(compiled.ptx.back(), options.target));
-    RETURN_IF_ERROR(JudgeCubin(assembly.cubin));
-    cubins[compiled.resources.size()] = assembly.cubin;
-    compiled.resources.push_back(assembly.kernels.at(0));
+  Compiled compiled;
+  Backend backend{(*toolkit)->libdevice()};
+  if (options.assemble) {
+    backend.assemble = [&](std::string_view ptx) -> StatusOr<std::string> {
+      ASSIGN_OR_RETURN(Assembly assembly, (*toolkit)->AssembleAndReport(ptx, options.target));
+      RETURN_IF_ERROR(JudgeCubin(assembly.cubin));
+      compiled.resources.push_back(assembly.kernels.at(0));
+      return std::move(assembly.cubin);
+    };
   }
-  std::vector<KernelCode> kernels;
-  kernels.reserve(compiled.ptx.size());
-  for (size_t i = 0; i < cubins.size(); ++i) kernels.push_back({compiled.ptx[i], cubins[i]});
-  std::vector<ConstantBytes> constants;
-  constants.reserve(plan.constants.size());
-  for (const auto& [offset, value] : plan.constants)
-    constants.push_back({static_cast<uint64_t>(offset), value.bytes()});
-  ASSIGN_OR_RETURN(compiled.artifact, WriteArtifact(plan.launch, kernels, constants));
+  ASSIGN_OR_RETURN(compiled.artifact, CompileToArtifact(Canonicalize(module), options.config,
+                                                        options.target, backend));
+  ASSIGN_OR_RETURN(const Artifact program, ReadArtifact(compiled.artifact));
+  compiled.plan = program.plan;
+  for (const KernelCode& kernel : program.kernels) compiled.ptx.emplace_back(kernel.ptx);
   return compiled;
 }
 

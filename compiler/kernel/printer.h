@@ -1,0 +1,12 @@
+// A kernel as text, for people. docs/planner.md explains it.
+#pragma once
+
+#include <string>
+
+#include "compiler/kernel/kernel.h"
+
+namespace hlod {
+
+std::string PrintKernel(const Kernel& kernel);
+
+}  // namespace hlod

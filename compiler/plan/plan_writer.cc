@@ -1,0 +1,122 @@
+// Numbers the buffers and the distinct kernels in the order of their first use.
+#include "compiler/plan/plan_writer.h"
+
+#include <limits>
+#include <unordered_map>
+
+#include "support/diagnostic.h"
+
+namespace hlod::plan {
+namespace {
+
+constexpr int64_t kMaxKernelPointers = 4095;
+
+class PlanWriter {
+ public:
+  PlanWriter(const Draft& draft, const BufferIds& homes, Plan& plan)
+      : draft_(draft), homes_(homes), plan_(plan), numbers_(draft.buffers.size(), -1) {}
+
+  Status Write(const DraftSequence& steps, launch::Sequence& sequence) {
+    for (const DraftStep& draft : steps) {
+      if (draft.as<CopyStep>() && homes_[draft.inputs[0]] == homes_[draft.outputs[0]]) continue;
+      launch::Step& step = *sequence.add_steps();
+      step.mutable_origins()->Add(draft.origins.begin(), draft.origins.end());
+      for (const BufferId buffer : draft.inputs) step.add_inputs(NumberOf(buffer));
+      RETURN_IF_ERROR(
+          std::visit([&](const auto& action) { return Write(action, step); }, draft.action));
+      if (!draft.nested().empty()) continue;
+      for (const BufferId buffer : draft.outputs) step.add_outputs(NumberOf(buffer));
+      step.set_bytes_moved(draft.bytes_moved);
+      plan_.launch.set_launches(plan_.launch.launches() + 1);
+      plan_.launch.set_bytes_moved(plan_.launch.bytes_moved() + draft.bytes_moved);
+    }
+    return OkStatus();
+  }
+
+ private:
+  static Status Write(const CopyStep&, launch::Step& step) {
+    step.mutable_copy();
+    return OkStatus();
+  }
+
+  static Status Write(const RuntimeStep& action, launch::Step& step) {
+    step.MergeFrom(action);
+    return OkStatus();
+  }
+
+  Status Write(const LoopStep& loop, launch::Step& step) {
+    if (loop.trip_count) step.mutable_loop()->set_trip_count(*loop.trip_count);
+    RETURN_IF_ERROR(Write(loop.condition, *step.mutable_loop()->mutable_condition()));
+    return Write(loop.body, *step.mutable_loop()->mutable_body());
+  }
+
+  Status Write(const BranchStep& branch, launch::Step& step) {
+    for (const DraftSequence& taken : branch.branches)
+      RETURN_IF_ERROR(Write(taken, *step.mutable_branch()->add_branches()));
+    return OkStatus();
+  }
+
+  Status Write(const KernelStep& draft, launch::Step& step) {
+    launch::Plan& launch = plan_.launch;
+    const auto [known, is_new] =
+        kernel_numbers_.try_emplace(draft.description, launch.kernels_size());
+    step.set_kernel(known->second);
+    if (!is_new) return OkStatus();
+    const Kernel& kernel = *draft.kernel;
+    if (kernel.blocks > std::numeric_limits<int32_t>::max() ||
+        kernel.inputs + kernel.outputs > kMaxKernelPointers) {
+      return WithHint(
+          ResourceExhausted(
+              "a kernel would need {} blocks and {} arrays, more than a launch can have",
+              kernel.blocks, kernel.inputs + kernel.outputs),
+          "split the operation");
+    }
+    launch::Kernel& entry = *launch.add_kernels();
+    entry.set_name(KernelName(kernel.schedule, draft.description));
+    entry.set_schedule(std::string(Name(kernel.schedule)));
+    entry.set_blocks(kernel.blocks);
+    entry.set_blocks_y(kernel.copies);
+    entry.set_threads(kernel.threads);
+    entry.set_starts_early(StartsEarly(plan_.launch.sm()));
+    entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);
+    for (const std::string& name : OperationNames(kernel)) entry.add_operations(name);
+    plan_.kernel_descriptions.push_back(draft.description);
+    return OkStatus();
+  }
+
+  int NumberOf(BufferId buffer) {
+    int& number = numbers_[homes_[buffer]];
+    if (number >= 0) return number;
+    const DraftBuffer& home = draft_.buffers[homes_[buffer]];
+    number = plan_.launch.buffers_size();
+    launch::Buffer& entry = *plan_.launch.add_buffers();
+    entry.set_space(home.space);
+    entry.set_slot(home.slot);
+    entry.set_offset(home.offset);
+    entry.set_bytes(home.bytes);
+    if (home.space == launch::Buffer::CONSTANT && home.bytes > 0) {
+      const int64_t alignment = home.bytes < kBufferAlignment ? 16 : kBufferAlignment;
+      const int64_t offset = RoundUp(plan_.launch.constant_bytes(), alignment);
+      entry.set_offset(offset);
+      plan_.constants.push_back({offset, *home.value});
+      plan_.launch.set_constant_bytes(offset + home.bytes);
+    }
+    return number;
+  }
+
+  const Draft& draft_;
+  const std::vector<BufferId>& homes_;
+  Plan& plan_;
+  std::vector<int> numbers_;
+  std::unordered_map<std::string_view, int> kernel_numbers_;
+};
+
+}  // namespace
+
+Status WritePlan(const Draft& draft, const DraftSequence& steps, const BufferIds& homes,
+                 Plan& plan) {
+  if (draft.rng_state != kNoBuffer) plan.launch.set_state_bytes(draft.bytes(draft.rng_state));
+  return PlanWriter(draft, homes, plan).Write(steps, *plan.launch.mutable_steps());
+}
+
+}  // namespace hlod::plan

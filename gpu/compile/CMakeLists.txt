@@ -1,0 +1,1 @@
+hlod_library(compile hlod_plan hlod_codegen hlod_artifact)
