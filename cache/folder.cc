@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstring>
 #include <vector>
 
 #include <fcntl.h>
@@ -64,12 +63,8 @@ Status MakeDatabasePrivate(const fs::path& folder) {
 
 }  // namespace
 
-CacheFolder::~CacheFolder() {
-  if (lock_ >= 0) close(lock_);
-}
-
 bool CacheFolder::locked() const {
-  return lock_ >= 0 && FileIdentity::Of(path_ / "store.lock") == lock_file_;
+  return lock_ && FileIdentity::Of(path_ / "store.lock") == lock_file_;
 }
 
 Status CacheFolder::Claim() {
@@ -99,30 +94,26 @@ Status CacheFolder::CheckRoomToOpen() const {
     return file.extension() != ".log" && !file.filename().string().starts_with("MANIFEST");
   });
   const fs::path probe = path_ / "store.probe";
-  const int fd = open(probe.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-  int error = errno;
-  if (fd >= 0) {
+  const Descriptor file(open(probe.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
+  if (file) {
     unlink(probe.c_str());
-    error = posix_fallocate(fd, 0, SizeOf(rewritten) + kLeastFreeBytes);
-    close(fd);
-    if (error == 0) return OkStatus();
+    errno = posix_fallocate(file.get(), 0, SizeOf(rewritten) + kLeastFreeBytes);
   }
-  return Unavailable("cannot write there: {}", std::strerror(error));
+  return errno == 0 ? OkStatus() : SystemError("write there");
 }
 
 Status CacheFolder::Lock() {
-  if (lock_ >= 0) close(std::exchange(lock_, -1));
+  lock_ = {};
   std::error_code ignored;
   if (fs::create_directories(path_, ignored)) chmod(path_.c_str(), 0700);
   const fs::path path = path_ / "store.lock";
-  const int fd = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  if (fd < 0) return Unavailable("cannot write {}: {}", path.string(), std::strerror(errno));
-  if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-    close(fd);
+  Descriptor lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!lock) return SystemError("write " + path.string());
+  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
     return ErrorMaker{StatusCode::kAborted}(
         "another hlod has locked it; stop that one or choose another --cache-dir");
   }
-  lock_ = fd;
+  lock_ = std::move(lock);
   lock_file_ = FileIdentity::Of(path);
   corrupt_bytes_ = SizeOf(FilesIn(corrupt_database()));
   return OkStatus();

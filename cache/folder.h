@@ -17,8 +17,6 @@ namespace hlod {
 class CacheFolder {
  public:
   explicit CacheFolder(std::filesystem::path path) : path_(std::move(path)) {}
-  CacheFolder(const CacheFolder&) = delete;
-  ~CacheFolder();
 
   // Creates and locks the folder, unless that is done already, checks that its format is known, and
   // closes the databases in it to other users. The error says why it is best left alone.
@@ -44,7 +42,7 @@ class CacheFolder {
   Status RemoveCorruptDatabase();
 
   const std::filesystem::path path_;
-  int lock_ = -1;
+  Descriptor lock_;
   std::optional<FileIdentity> lock_file_;
   std::atomic<int64_t> corrupt_bytes_ = 0;
 };

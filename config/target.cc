@@ -20,12 +20,11 @@ std::span<const Target> KnownTargets() {
 }
 
 StatusOr<Target> ParseTarget(std::string_view name) {
-  std::string known;
   for (const Target& target : KnownTargets()) {
     if (target.name() == name) return target;
-    known += " " + target.name();
   }
-  return WithHint(InvalidArgument("unknown target `{}`", name), "use one of" + known);
+  return WithHint(InvalidArgument("unknown target `{}`", name),
+                  "use one of " + Join(KnownTargets(), " ", &Target::name));
 }
 
 }  // namespace hlod

@@ -68,6 +68,13 @@ Status WithHint(Status status, std::string_view hint) {
   return status;
 }
 
+Status Within(std::string_view context, const Status& error) {
+  if (error.ok()) return error;
+  Status longer = ErrorMaker{error.code()}("{}: {}", context, Message(error));
+  error.ForEachPayload([&](auto url, const auto& payload) { longer.SetPayload(url, payload); });
+  return longer;
+}
+
 Location LocationOf(const Status& status) {
   Location location;
   if (const auto payload = status.GetPayload(kLocationPayload)) {

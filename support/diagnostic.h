@@ -24,6 +24,9 @@ struct Location {
 Status At(Location location, Status status);
 Status WithHint(Status status, std::string_view hint);
 
+// The error with "`context`: " before its message. Its code, place and hint stay, and so does OK.
+Status Within(std::string_view context, const Status& error);
+
 Location LocationOf(const Status& status);
 std::string HintOf(const Status& status);
 

@@ -1,20 +1,17 @@
 #include "support/files.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <utility>
 
-#include <absl/cleanup/cleanup.h>
 #include <fcntl.h>
-#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "support/process.h"
 
 namespace hlod {
 namespace {
@@ -23,45 +20,35 @@ namespace fs = std::filesystem;
 
 constexpr mode_t kOthersRights = S_IRWXG | S_IRWXO;
 
-Status SystemError(std::string_view verb, const std::string& path) {
-  const int error = errno;
-  const ErrorMaker make = error == ENOENT ? NotFound : FailedPrecondition;
-  return make("cannot {} {}: {}", verb, path, std::strerror(error));
-}
-
-// Empty if there is no such account. Without a name, it is that of this process.
-std::string HomeOf(const std::string& user) {
-  if (const char* home = std::getenv("HOME"); user.empty() && home != nullptr && *home != '\0') {
-    return home;
-  }
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> strings{};
-  if (user.empty()) {
-    getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
-  } else {
-    getpwnam_r(user.c_str(), &entry, strings.data(), strings.size(), &found);
-  }
-  return found != nullptr ? found->pw_dir : "";
+Status FileError(const std::string& verb, const std::string& path) {
+  return SystemError(verb + " " + path, errno == ENOENT ? NotFound : FailedPrecondition);
 }
 
 }  // namespace
 
+Descriptor::~Descriptor() {
+  const int error = errno;
+  if (fd_ >= 0) close(fd_);
+  errno = error;
+}
+
+Status SystemError(std::string_view action, ErrorMaker make) {
+  return make("cannot {}: {}", action, std::generic_category().message(errno));
+}
+
 StatusOr<std::string> ReadFile(const std::string& path) {
-  const int fd = path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return SystemError("read", path);
-  const absl::Cleanup closer = [fd] { close(fd); };
+  const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat info{};
-  if (fstat(fd, &info) != 0) return SystemError("read", path);
+  if (!file || fstat(file.get(), &info) != 0) return FileError("read", path);
 
   // The spare byte lets the read that finds the end happen without growing the string.
   std::string contents(S_ISREG(info.st_mode) ? info.st_size + 1 : 1 << 16, '\0');
   size_t size = 0;
   while (true) {
     if (size == contents.size()) contents.resize(2 * size);
-    const ssize_t count = read(fd, contents.data() + size, contents.size() - size);
+    const ssize_t count = read(file.get(), contents.data() + size, contents.size() - size);
     if (count < 0 && errno == EINTR) continue;
-    if (count < 0) return SystemError("read", path);
+    if (count < 0) return FileError("read", path);
     if (count == 0) break;
     size += count;
   }
@@ -117,7 +104,7 @@ Status OutputFile::Commit() {
 }
 
 void OutputFile::Check(bool succeeded) {
-  if (!succeeded) status_.Update(SystemError("write", path_));
+  if (!succeeded) status_.Update(FileError("write", path_));
 }
 
 Status WriteFile(const std::string& path, std::string_view contents, Readers readers) {
@@ -148,7 +135,7 @@ Status MakePrivate(const std::string& path) {
   const bool is_exposed = stat(path.c_str(), &info) == 0 && (info.st_mode & kOthersRights) != 0 &&
                           (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode));
   if (!is_exposed || chmod(path.c_str(), info.st_mode & S_IRWXU) == 0) return OkStatus();
-  return SystemError("keep other users out of", path);
+  return FileError("keep other users out of", path);
 }
 
 std::optional<FileIdentity> FileIdentity::Of(const std::string& path) {
@@ -160,7 +147,8 @@ std::optional<FileIdentity> FileIdentity::Of(const std::string& path) {
 std::string ExpandHome(const std::string& path) {
   if (!path.starts_with('~')) return path;
   const size_t end = std::min(path.find('/'), path.size());
-  const std::string home = HomeOf(path.substr(1, end - 1));
+  std::string home = end == 1 ? EnvironmentVariable("HOME").value_or("") : "";
+  if (home.empty()) home = Account::Of(path.substr(1, end - 1)).value_or(Account()).home;
   return home.empty() ? path : home + path.substr(end);
 }
 

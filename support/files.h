@@ -5,10 +5,34 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "support/status.h"
 
 namespace hlod {
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  explicit Descriptor(int fd) : fd_(fd) {}
+  Descriptor(Descriptor&& other) noexcept : fd_(other.Release()) {}
+  Descriptor& operator=(Descriptor other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Descriptor();
+
+  explicit operator bool() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+  int Release() { return std::exchange(fd_, -1); }
+
+ private:
+  int fd_ = -1;
+};
+
+// "cannot <action>: <what errno says>"
+Status SystemError(std::string_view action, ErrorMaker make = Unavailable);
 
 // Reads a whole file; "-" is standard input.
 StatusOr<std::string> ReadFile(const std::string& path);

@@ -15,11 +15,3 @@ template void buffer<char>::append(const char*, const char*);
 template void vformat_to(buffer<char>&, string_view, basic_format_args<format_context>, locale_ref);
 
 }  // namespace fmt::detail
-
-namespace hlod {
-
-std::string Join(std::span<const int64_t> values, std::string_view separator) {
-  return fmt::format("{}", fmt::join(values, separator));
-}
-
-}  // namespace hlod

@@ -30,16 +30,14 @@ std::string SpellingHint(std::string_view word, std::span<const std::string_view
   word = word.substr(0, kLongestWord);
   std::string_view nearest;
   size_t nearest_distance = std::max<size_t>(2, word.size() / 3) + 1;
-  std::string all;
   for (const std::string_view candidate : known) {
     if (const size_t distance = EditDistance(word, candidate); distance < nearest_distance) {
       nearest = candidate;
       nearest_distance = distance;
     }
-    all += fmt::format("{}`{}`", all.empty() ? "" : ", ", candidate);
   }
   if (!nearest.empty()) return fmt::format("did you mean `{}`?", nearest);
-  return all.empty() ? "there are none" : "the choices are " + all;
+  return known.empty() ? "there are none" : "the choices are `" + Join(known, "`, `") + "`";
 }
 
 }  // namespace hlod

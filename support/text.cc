@@ -6,6 +6,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <iconv.h>
 
+#include "support/diagnostic.h"
 #include "support/files.h"
 
 namespace hlod {
@@ -80,7 +81,16 @@ StatusOr<std::string> ReadTextFile(const std::string& path) {
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
   StatusOr<std::string> text = DecodeText(bytes);
   if (text.ok()) return text;
-  return ErrorMaker{text.status().code()}("cannot read {}: {}", path, Message(text.status()));
+  return Within("cannot read " + path, text.status());
+}
+
+std::vector<std::string_view> Split(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    pieces.push_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(pieces.back().size() + 1, text.size()));
+  }
+  return pieces;
 }
 
 std::string Printable(std::string_view text, std::string_view kept) {

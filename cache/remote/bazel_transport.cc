@@ -4,6 +4,7 @@
 #include "cache/remote/action_result.pb.h"
 #include "cache/remote/http_client.h"
 #include "cache/remote/transport.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -79,9 +80,8 @@ class BazelTransport final : public Transport {
       results[i] = ActionResultFor(uploads[i].entry, digest);
     }
     ASSIGN_OR_RETURN(const std::vector<size_t> accepted, Store(blobs, exchange));
-    std::vector<HttpRequest> actions;
-    actions.reserve(accepted.size());
-    for (const size_t i : accepted) actions.push_back({ActionPath(uploads[i].name), results[i]});
+    const auto actions = Mapped(
+        accepted, [&](size_t i) { return HttpRequest{ActionPath(uploads[i].name), results[i]}; });
     ASSIGN_OR_RETURN(const std::vector<size_t> stored, Store(actions, exchange));
     return std::ssize(stored);
   }

@@ -18,9 +18,7 @@ constexpr size_t kMaxFolderName = 200;
 StatusOr<Literal> ReadArray(const fs::path& path, const Shape& shape) {
   ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
   StatusOr<Literal> array = formats::ReadNpy(bytes, shape);
-  if (array.ok()) return array;
-  return WithHint(InvalidArgument("{}: {}", path.string(), Message(array.status())),
-                  HintOf(array.status()));
+  return array.ok() ? array : Within(path.string(), array.status());
 }
 
 Status WriteArray(const fs::path& path, const Literal& array) {

@@ -121,9 +121,7 @@ class CheckedGpu : public Device {
                              DeviceOperation& operation) -> StatusOr<Contents> {
       ASSIGN_OR_RETURN(const std::vector<DeviceSpan> in, mirror.Fill(inputs, old_inputs));
       ASSIGN_OR_RETURN(const std::vector<DeviceSpan> out, mirror.Fill(outputs, old_outputs));
-      if (const Status status = operation.Launch(in, out); !status.ok()) {
-        return ErrorMaker{status.code()}("on the emulator: {}", Message(status));
-      }
+      RETURN_IF_ERROR(Within("on the emulator", operation.Launch(in, out)));
       Contents want = got;
       // The emulator will not copy what the step leaves undefined, such as a workspace.
       for (size_t i = 0; i < out.size(); ++i) {

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "compiler/launch/signature.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -39,11 +40,8 @@ Literal RandomArray(const Shape& shape, std::mt19937_64& random) {
 
 std::vector<Literal> RandomArguments(const launch::Plan& plan, uint64_t seed) {
   std::mt19937_64 random(seed);
-  std::vector<Literal> arguments;
-  for (const launch::Leaf& leaf : plan.parameters()) {
-    arguments.push_back(RandomArray(ShapeOf(leaf), random));
-  }
-  return arguments;
+  return Mapped(plan.parameters(),
+                [&](const launch::Leaf& leaf) { return RandomArray(ShapeOf(leaf), random); });
 }
 
 }  // namespace hlod

@@ -1,7 +1,6 @@
 #include "clients/hlo_run/run.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <deque>
 #include <filesystem>
@@ -17,6 +16,7 @@
 #include "clients/hlo_run/random_arguments.h"
 #include "compiler/formats/text/printer.h"
 #include "compiler/launch/signature.h"
+#include "daemon/system/stopwatch.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/runtime/cuda/cuda_device.h"
 #include "gpu/runtime/host_program.h"
@@ -26,15 +26,10 @@
 namespace hlod {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Json = nlohmann::ordered_json;
 
 constexpr int64_t kTimedBatches = 5;
 constexpr int64_t kMaxPrintedElements = 64;
-
-double MillisecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
 
 double Median(std::vector<double> values) {
   std::ranges::sort(values);
@@ -131,7 +126,7 @@ class Runner {
   }
 
   Status Load() {
-    const Clock::time_point start = Clock::now();
+    const Stopwatch stopwatch;
     ASSIGN_OR_RETURN(bytes_, ReadFile(flags_.artifact));
     ASSIGN_OR_RETURN(artifact_, ReadArtifact(bytes_, device_->sm()));
     if (!flags_.trace.empty() && !plan().config().profile()) {
@@ -140,7 +135,7 @@ class Runner {
     }
     ASSIGN_OR_RETURN(program_, HostProgram::Load(*device_, artifact_, flags_.argument_sets));
     summary_["runs"] = flags_.repeat;
-    summary_["load_ms"] = MillisecondsSince(start);
+    summary_["load_ms"] = stopwatch.ms();
     return OkStatus();
   }
 
@@ -174,10 +169,10 @@ class Runner {
   }
 
   Status RunFirst() {
-    const Clock::time_point start = Clock::now();
+    const Stopwatch stopwatch;
     RETURN_IF_ERROR(program_->Run());
     RETURN_IF_ERROR(device_->Synchronize());
-    summary_["first_run_ms"] = MillisecondsSince(start);
+    summary_["first_run_ms"] = stopwatch.ms();
     return OkStatus();
   }
 

@@ -49,11 +49,8 @@ class Progress {
   }
 
   std::string Tally() const {
-    std::string tally;
-    for (const auto& [outcome, count] : outcomes_) {
-      tally += fmt::format("{} {} {}", tally.empty() ? "" : ",", count, outcome);
-    }
-    return tally;
+    return Join(outcomes_, ",",
+                [](const auto& each) { return fmt::format(" {} {}", each.second, each.first); });
   }
 
   void Draw() const {

@@ -1,13 +1,15 @@
 #include "clients/hloc/bazel_worker.h"
 
 #include <atomic>
-#include <cstdio>
 #include <filesystem>
+#include <iostream>
 #include <list>
 #include <map>
 #include <mutex>
 #include <optional>
 #include <thread>
+
+#include <absl/strings/str_replace.h>
 
 #include "support/diagnostic.h"
 #include "support/text.h"
@@ -17,28 +19,21 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Nothing at the end of the input. Bazel need not end a request with a newline, so this counts
-// braces.
-StatusOr<std::optional<Json>> ReadRequest(std::FILE* input) {
-  std::string text;
-  int64_t depth = 0;
-  bool quoted = false;
-  bool escaped = false;
-  for (int c = 0; (c = std::getc(input)) != EOF;) {
-    if (depth == 0 && c <= ' ') continue;
-    if (depth == 0 && c != '{') {
-      return WithHint(InvalidArgument("a work request must be a JSON object"),
-                      R"(the action needs "requires-worker-protocol": "json")");
-    }
-    text += static_cast<char>(c);
-    if (std::exchange(escaped, false)) continue;
-    escaped = c == '\\';
-    if (c == '"') quoted = !quoted;
-    if (!quoted && c == '{') ++depth;
-    if (!quoted && c == '}' && --depth == 0) return ParseJson(text);
+// Nothing at the end of the input. Bazel need not end a request with a newline.
+StatusOr<std::optional<Json>> ReadRequest(std::istream& input) {
+  if ((input >> std::ws).eof()) return std::nullopt;
+  if (input.peek() != '{') {
+    return WithHint(InvalidArgument("a work request must be a JSON object"),
+                    R"(the action needs "requires-worker-protocol": "json")");
   }
-  if (depth > 0) return InvalidArgument("the input ends within a work request");
-  return std::nullopt;
+  try {
+    Json request;
+    input >> request;
+    return request;
+  } catch (const Json::exception& error) {
+    if (input.eof()) return InvalidArgument("the input ends within a work request");
+    return InvalidArgument("a work request is not JSON: {}", error.what());
+  }
 }
 
 // Standard input and output carry the protocol, and the other paths lie in the sandbox.
@@ -54,13 +49,7 @@ Status PlaceFiles(Options& options, const fs::path& sandbox) {
 
 // So that a message names a file as the workspace does.
 std::string WithoutFolder(std::string_view text, const fs::path& folder) {
-  const std::string prefix = folder / "";
-  std::string kept;
-  for (size_t at = 0; !prefix.empty() && (at = text.find(prefix)) != std::string_view::npos;) {
-    kept += text.substr(0, at);
-    text.remove_prefix(at + prefix.size());
-  }
-  return kept.append(text);
+  return absl::StrReplaceAll(std::string(text), {{(folder / "").string(), ""}});
 }
 
 class Worker {
@@ -154,11 +143,8 @@ Status ExpandFlagFile(std::vector<std::string>& arguments, const std::string& fo
   ASSIGN_OR_RETURN(const std::string text,
                    ReadTextFile(fs::path(folder) / last.substr(has_at ? 1 : kFlag.size())));
   arguments.pop_back();
-  for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find('\n', start), text.size());
-    arguments.push_back(text.substr(start, end - start));
-    if (arguments.back().ends_with('\r')) arguments.back().pop_back();
-    start = end + 1;
+  for (const std::string_view line : Split(text, '\n')) {
+    arguments.emplace_back(line.substr(0, line.size() - line.ends_with('\r')));
   }
   return OkStatus();
 }
@@ -166,7 +152,7 @@ Status ExpandFlagFile(std::vector<std::string>& arguments, const std::string& fo
 ExitCode ServeBazel(const std::vector<std::string>& first_arguments, const CompileParser& parse) {
   Worker worker(first_arguments, parse);
   while (true) {
-    StatusOr<std::optional<Json>> request = ReadRequest(stdin);
+    StatusOr<std::optional<Json>> request = ReadRequest(std::cin);
     if (!request.ok()) return UsageError(request.status());
     if (!request->has_value()) break;
     worker.Take(**std::move(request));

@@ -232,10 +232,7 @@ StatusOr<std::vector<CompileJob>> ReadManifest(const std::string& path, Json def
     Json entry = defaults;
     entry.update(given.is_object() ? given : Json{{"file", given}});
     StatusOr<CompileJob> job = ReadEntry(std::move(entry), fs::path(path).parent_path());
-    if (!job.ok()) {
-      const Status error = InvalidArgument("job {}: {}", jobs.size() + 1, Message(job.status()));
-      return WithHint(error, HintOf(job.status()));
-    }
+    RETURN_IF_ERROR(Within(fmt::format("job {}", jobs.size() + 1), job.status()));
     jobs.push_back(*std::move(job));
   }
   return jobs;

@@ -9,7 +9,6 @@
 #include "clients/hloc/class_names.h"
 #include "clients/hloc/commands.h"
 #include "compiler/launch/signature.h"
-#include "config/command_line/text.h"
 #include "gpu/artifact/artifact.h"
 #include "support/diagnostic.h"
 #include "support/files.h"
@@ -133,13 +132,6 @@ std::vector<Operand> Operands(const launch::Plan& plan, bool results) {
   return operands;
 }
 
-std::string List(const std::vector<Operand>& operands, std::string Operand::* piece,
-                 std::string_view separator = ", ") {
-  std::vector<std::string> pieces(operands.size());
-  std::ranges::transform(operands, pieces.begin(), piece);
-  return Joined(pieces, separator);
-}
-
 // Each of the lists, and then the stream.
 std::vector<Operand> WithStream(std::vector<Operand> first,
                                 const std::vector<Operand>& second = {}) {
@@ -159,12 +151,12 @@ std::string CallOperator(const std::vector<Operand>& arguments,
     moved.push_back(fmt::format("std::move({})", result.name));
   }
   const bool one = results.size() == 1;
-  const std::string types = List(results, &Operand::type);
+  const std::string types = Join(results, ", ", &Operand::type);
   return fmt::format(kCall, fmt::arg("type", one ? types : "std::tuple<" + types + ">"),
-                     fmt::arg("parameters", List(WithStream(arguments), &Operand::parameter)),
+                     fmt::arg("parameters", Join(WithStream(arguments), ", ", &Operand::parameter)),
                      fmt::arg("declarations", declarations),
-                     fmt::arg("names", List(WithStream(arguments, results), &Operand::name)),
-                     fmt::arg("value", one ? results[0].name : "{" + Joined(moved, ", ") + "}"));
+                     fmt::arg("names", Join(WithStream(arguments, results), ", ", &Operand::name)),
+                     fmt::arg("value", one ? results[0].name : "{" + Join(moved, ", ") + "}"));
 }
 
 // `name` has the class's namespaces, and then its own name.
@@ -172,14 +164,14 @@ std::string Header(const launch::Plan& plan, std::span<const std::string> name) 
   const std::vector<Operand> arguments = Operands(plan, /*results=*/false);
   const std::vector<Operand> results = Operands(plan, /*results=*/true);
   const std::vector<Operand> all = WithStream(arguments, results);
-  const std::string space = Joined(name.first(name.size() - 1), "::");
+  const std::string space = Join(name.first(name.size() - 1), "::");
   return fmt::format(kHeader, fmt::arg("name", name.back()),
                      fmt::arg("open", space.empty() ? "" : "namespace " + space + " {\n\n"),
                      fmt::arg("close", space.empty() ? "" : "\n}  // namespace " + space + "\n"),
-                     fmt::arg("aliases", List(all, &Operand::alias, "\n")),
-                     fmt::arg("parameters", List(all, &Operand::parameter)),
-                     fmt::arg("arguments", List(arguments, &Operand::buffer)),
-                     fmt::arg("results", List(results, &Operand::buffer)),
+                     fmt::arg("aliases", Join(all, "\n", &Operand::alias)),
+                     fmt::arg("parameters", Join(all, ", ", &Operand::parameter)),
+                     fmt::arg("arguments", Join(arguments, ", ", &Operand::buffer)),
+                     fmt::arg("results", Join(results, ", ", &Operand::buffer)),
                      fmt::arg("call", CallOperator(arguments, results)));
 }
 
@@ -199,7 +191,7 @@ std::string Source(std::string_view artifact, std::string_view header,
   for (const std::string& part : name) symbol += fmt::format("{}{}", part.size(), part);
   return fmt::format(kSource, fmt::arg("header", header.substr(header.rfind('/') + 1)),
                      fmt::arg("symbol", symbol), fmt::arg("path", AssemblerText(artifact)),
-                     fmt::arg("name", Joined(name, "::")));
+                     fmt::arg("name", Join(name, "::")));
 }
 
 Status CheckFlags(const Options& options, std::span<const std::string> name) {

@@ -80,10 +80,8 @@ std::string_view CommandNotes(std::string_view command) {
 }
 
 std::string VersionDetails() {
-  std::string text =
-      fmt::format("protocol {}, artifact format {}\ntargets", kProtocolVersion, kArtifactVersion);
-  for (const Target& target : KnownTargets()) text += " " + target.name();
-  return text;
+  return fmt::format("protocol {}, artifact format {}\ntargets {}", kProtocolVersion,
+                     kArtifactVersion, Join(KnownTargets(), " ", &Target::name));
 }
 
 }  // namespace hlod

@@ -18,10 +18,7 @@ namespace {
 using Indices = google::protobuf::RepeatedField<uint32_t>;
 
 std::string BufferList(const Indices& buffers) {
-  std::string list;
-  for (const uint32_t buffer : buffers)
-    list += fmt::format("{}b{}", list.empty() ? "" : " ", buffer);
-  return list;
+  return Join(buffers, " ", [](uint32_t buffer) { return fmt::format("b{}", buffer); });
 }
 
 std::string DescribeConfig(const launch::Plan& plan) {

@@ -8,6 +8,7 @@
 #include "daemon/protocol/config_params.h"
 #include "gpu/artifact/artifact.h"
 #include "support/diagnostic.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -80,9 +81,7 @@ StatusOr<Packet> CompileForTargets(Session& session, const Json& params, const s
   for (size_t i = 1; i < results.size(); ++i) Accumulate(merged.json, results[i]);
   merged.json["targets"] = std::move(results);
   if (artifacts.size() == requests.size()) {
-    std::vector<std::string_view> views(artifacts.size());
-    std::ranges::transform(artifacts, views.begin(), &Bytes::view);
-    ASSIGN_OR_RETURN(std::string artifact, MergeArtifacts(views));
+    ASSIGN_OR_RETURN(std::string artifact, MergeArtifacts(Mapped(artifacts, &Bytes::view)));
     merged.json["artifact"] = merged.Attach(Bytes(std::move(artifact)));
   }
   return merged;

@@ -7,6 +7,7 @@
 #include "compiler/eval/elements/strided.h"
 #include "compiler/rewrite/dynamic_sizes.h"
 #include "support/diagnostic.h"
+#include "support/ranges.h"
 
 namespace hlod::eval {
 namespace {
@@ -62,10 +63,8 @@ Status CheckInputs(const Shape& parameters, const std::vector<Literal>& inputs,
 // A value of `shape` from the next inputs. A dynamic array becomes its padded data and its sizes.
 Literal Bind(const Shape& shape, std::vector<Literal>::iterator& next) {
   if (shape.is_tuple()) {
-    std::vector<Literal> elements;
-    elements.reserve(shape.elements.size());
-    for (const Shape& element : shape.elements) elements.push_back(Bind(element, next));
-    return Literal::Tuple(std::move(elements));
+    return Literal::Tuple(
+        Mapped(shape.elements, [&](const Shape& one) { return Bind(one, next); }));
   }
   if (!shape.is_array()) return Literal::Zeros(shape);
   Literal input = std::move(*next++);

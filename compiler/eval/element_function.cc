@@ -5,6 +5,7 @@
 
 #include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
+#include "support/ranges.h"
 
 namespace hlod::eval {
 namespace {
@@ -65,10 +66,8 @@ class ElementCompiler {
     for (int64_t id = 0; id <= root.id; ++id) {
       if (!needed[id]) continue;
       const Instruction& instruction = *computation.instructions[id];
-      std::vector<Value> operands;
-      operands.reserve(instruction.operands.size());
-      for (const Instruction* operand : instruction.operands)
-        operands.push_back(values[operand->id]);
+      const auto operands =
+          Mapped(instruction.operands, [&](const Instruction* x) { return values[x->id]; });
       std::optional<Value> value = instruction.opcode == Opcode::kParameter
                                        ? arguments[instruction.integer(Attr::kIndex)]
                                        : Translate(instruction, operands, depth);

@@ -8,6 +8,7 @@
 #include "compiler/eval/elements/conversion.h"
 #include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
+#include "support/ranges.h"
 
 namespace hlod::eval {
 namespace {
@@ -155,9 +156,7 @@ Status FoldInStretches(const std::vector<Literal>& inputs, const Fold& fold,
   const int64_t length = (fold.reduced / stretches - 1) | 1;
   const Dims dims = {fold.outer, stretches, fold.inner};
   const View heads = {0, {fold.reduced * fold.inner, length * fold.inner, 1}};
-  std::vector<Literal> partials;
-  partials.reserve(inputs.size());
-  for (const Literal& input : inputs) partials.push_back(Extract(input, heads, dims));
+  auto partials = Mapped(inputs, [&](const Literal& x) { return Extract(x, heads, dims); });
   const auto second_of = [&](int64_t lane) {
     const int64_t stretch = lane / fold.inner;
     return heads.Position(Dims{stretch / stretches, stretch % stretches, lane % fold.inner}) +

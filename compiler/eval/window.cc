@@ -9,6 +9,7 @@
 #include "compiler/eval/elements/conversion.h"
 #include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
+#include "support/ranges.h"
 
 namespace hlod::eval {
 namespace {
@@ -76,10 +77,7 @@ Status Combine(ElementFunction& function, const std::vector<Literal>& first,
 
 std::vector<Literal> ExtractAll(const std::vector<Literal>& arrays, const View& view,
                                 const Dims& dims) {
-  std::vector<Literal> boxes;
-  boxes.reserve(arrays.size());
-  for (const Literal& array : arrays) boxes.push_back(Extract(array, view, dims));
-  return boxes;
+  return Mapped(arrays, [&](const Literal& array) { return Extract(array, view, dims); });
 }
 
 struct Scan {

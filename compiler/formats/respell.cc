@@ -9,6 +9,7 @@
 #include "compiler/hlo/formula.h"
 #include "compiler/hlo/shape_rules.h"
 #include "compiler/hlo/verifier.h"
+#include "support/ranges.h"
 
 namespace hlod::formats {
 namespace {
@@ -97,9 +98,7 @@ Status CastPredAsInteger(Instruction& op, Builder& b) {
 // A computation that gives what `finish` makes of the result of `callee`.
 Computation* Wrap(Computation& callee, Builder& b,
                   absl::FunctionRef<Instruction*(Builder&, Instruction*)> finish) {
-  std::vector<Shape> parameters;
-  parameters.reserve(callee.parameters.size());
-  for (const Instruction* parameter : callee.parameters) parameters.push_back(parameter->shape);
+  const std::vector<Shape> parameters = Mapped(callee.parameters, &Instruction::shape);
   return b.NewComputation(callee.name, parameters, [&](Builder& nested, const Instructions& in) {
     return finish(nested, nested.Add(kCall, callee.root->shape, in, {}, {&callee}));
   });

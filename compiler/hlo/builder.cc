@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/hlo/verifier.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -251,9 +252,7 @@ Instruction* Builder::Dot(Type type, Instruction* lhs, Instruction* rhs, DotDims
 }
 
 Instruction* Builder::Tuple(Instructions elements) {
-  Shape shape;
-  shape.elements.reserve(elements.size());
-  for (const Instruction* element : elements) shape.elements.push_back(element->shape);
+  Shape shape = Shape::Tuple(Mapped(elements, &Instruction::shape));
   return Add(Opcode::kTuple, std::move(shape), std::move(elements));
 }
 

@@ -9,6 +9,8 @@
 
 #include <sys/mman.h>
 
+#include "support/ranges.h"
+
 namespace hlod {
 namespace {
 
@@ -87,12 +89,7 @@ bool IsRowMajor(std::span<const int64_t> minor_to_major) {
 }  // namespace
 
 Literal Literal::Zeros(const Shape& shape) {
-  if (shape.is_tuple()) {
-    std::vector<Literal> elements;
-    elements.reserve(shape.elements.size());
-    for (const Shape& element : shape.elements) elements.push_back(Zeros(element));
-    return Tuple(std::move(elements));
-  }
+  if (shape.is_tuple()) return Tuple(Mapped(shape.elements, Zeros));
   Literal zeros = Uninitialized(shape.type, shape.dims);
   std::ranges::fill(zeros.mutable_bytes(), 0);
   return zeros;
@@ -115,8 +112,7 @@ Literal Literal::FromBytes(Type type, Dims dims, std::string_view bytes) {
 
 Literal Literal::Tuple(std::vector<Literal> elements) {
   Literal tuple;
-  tuple.shape_.elements.reserve(elements.size());
-  for (const Literal& element : elements) tuple.shape_.elements.push_back(element.shape());
+  tuple.shape_.elements = Mapped(elements, &Literal::shape);
   tuple.elements_ = std::move(elements);
   return tuple;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "support/diagnostic.h"
+
 namespace hlod {
 namespace {
 
@@ -82,13 +84,10 @@ Status ErrorAt(const Instruction& instruction, const Status& error) {
   constexpr std::string_view kPrefix = "in `";
   // An error from a callee already names the instruction that is at fault.
   if (error.ok() || Message(error).starts_with(kPrefix)) return error;
-  Status named = error;
-  if (!instruction.name().empty()) {
-    named = ErrorMaker{error.code()}("{}{}`{}: {}", kPrefix, instruction.name(),
-                                     SourceOf(instruction.provenance), Message(error));
-    error.ForEachPayload([&](auto url, const auto& payload) { named.SetPayload(url, payload); });
-  }
-  return At(instruction.provenance.location, std::move(named));
+  const Provenance& from = instruction.provenance;
+  if (from.name.empty()) return At(from.location, error);
+  return At(from.location,
+            Within(fmt::format("{}{}`{}", kPrefix, from.name, SourceOf(from)), error));
 }
 
 }  // namespace hlod

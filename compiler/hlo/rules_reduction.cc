@@ -1,5 +1,6 @@
 // Shape rules of the operations that apply a computation to elements.
 #include "compiler/hlo/shape_rules.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -32,9 +33,7 @@ StatusOr<Shape> InferMap(const Instruction& op) {
   const Dims& dimensions = op.list(Attr::kDimensions);
   REQUIRE(dimensions.empty() || dimensions == Iota(x.rank()),
           "`map` applies to all dimensions in order, not to {{{}}}", Join(dimensions));
-  std::vector<Shape> scalars;
-  scalars.reserve(op.operands.size());
-  for (const Instruction* operand : op.operands) scalars.push_back(Shape::Scalar(operand->type()));
+  const auto scalars = Mapped(op.operands, [](Instruction* x) { return Shape::Scalar(x->type()); });
   const Computation& callee = *op.called[0];
   RETURN_IF_ERROR(CheckParameters(callee, scalars));
   const Shape& element = callee.root->shape;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "support/format.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -117,10 +118,7 @@ Dims Iota(int64_t count) {
 }
 
 Dims Pick(std::span<const int64_t> values, std::span<const int64_t> positions) {
-  Dims picked;
-  picked.reserve(positions.size());
-  for (const int64_t position : positions) picked.push_back(values[position]);
-  return picked;
+  return Mapped(positions, [&](int64_t position) { return values[position]; });
 }
 
 Dims OtherDims(int64_t rank, std::span<const int64_t> a, std::span<const int64_t> b) {

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <string>
 
+#include "support/ranges.h"
+
 namespace hlod {
 
 std::vector<Shape> OperandShapes(const Instruction& op) {
-  std::vector<Shape> shapes;
-  shapes.reserve(op.operands.size());
-  for (const Instruction* operand : op.operands) shapes.push_back(operand->shape);
-  return shapes;
+  return Mapped(op.operands, &Instruction::shape);
 }
 
 Shape OneOrTuple(std::vector<Shape> shapes) {

@@ -35,14 +35,13 @@ std::string BashCase(const std::string& label, const CommandSyntax& command,
   for (const FlagSyntax& flag : FlagsOf(command, program)) {
     names.insert(names.end(), flag.names.begin(), flag.names.end());
     if (flag.names.empty() || flag.value.empty()) continue;
-    text += fmt::format("        {}) words={} ;;\n", Joined(flag.names, "|"),
-                        Quoted(Joined(flag.choices, " ")));
+    text += fmt::format("        {}) words={} ;;\n", Join(flag.names, "|"),
+                        Quoted(Join(flag.choices, " ")));
   }
-  std::vector<std::string> commands(command.commands.size());
-  std::ranges::transform(command.commands, commands.begin(), &CommandSyntax::name);
   return text +
          fmt::format("        *) [[ $current == -* ]] && words={} || words={} ;;\n      esac ;;\n",
-                     Quoted(Joined(names, " ")), Quoted(Joined(commands, " ")));
+                     Quoted(Join(names, " ")),
+                     Quoted(Join(command.commands, " ", &CommandSyntax::name)));
 }
 
 // What zsh's _arguments takes.
@@ -50,7 +49,7 @@ std::string ZshSpecifications(const std::vector<FlagSyntax>& flags) {
   std::string text;
   for (const FlagSyntax& flag : flags) {
     const std::string action =
-        flag.choices.empty() ? "_files" : fmt::format("({})", Joined(flag.choices, " "));
+        flag.choices.empty() ? "_files" : fmt::format("({})", Join(flag.choices, " "));
     const std::string value =
         flag.value.empty() ? "" : fmt::format(":{}:{}", Escaped(flag.value, ":\\"), action);
     if (flag.names.empty()) text += " \\\n    " + Quoted("*" + value);
@@ -66,12 +65,11 @@ std::string ZshSpecifications(const std::vector<FlagSyntax>& flags) {
 
 std::string BashCompletion(const CommandSyntax& program) {
   std::string cases = BashCase("", program, program);
-  std::vector<std::string> commands;
   for (const CommandSyntax& command : program.commands) {
     cases += BashCase(command.name, command, program);
-    commands.push_back(command.name);
   }
-  return fmt::format(R"bash({function}() {{
+  return fmt::format(
+      R"bash({function}() {{
   local current=${{COMP_WORDS[COMP_CWORD]}} previous=${{COMP_WORDS[COMP_CWORD - 1]}}
   local commands={commands} command= word words=
   for word in "${{COMP_WORDS[@]:1:COMP_CWORD-1}}"; do
@@ -83,8 +81,9 @@ std::string BashCompletion(const CommandSyntax& program) {
 }}
 complete -o default -F {function} {program}
 )bash",
-                     fmt::arg("function", FunctionName(program)), fmt::arg("program", program.name),
-                     fmt::arg("commands", Quoted(Joined(commands, " "))), fmt::arg("cases", cases));
+      fmt::arg("function", FunctionName(program)), fmt::arg("program", program.name),
+      fmt::arg("commands", Quoted(Join(program.commands, " ", &CommandSyntax::name))),
+      fmt::arg("cases", cases));
 }
 
 std::string ZshCompletion(const CommandSyntax& program) {

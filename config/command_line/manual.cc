@@ -32,7 +32,7 @@ std::string FlagList(const CommandSyntax& command) {
   for (const FlagSyntax& flag : command.flags) {
     const std::string value =
         flag.names.empty() || flag.value.empty() ? flag.value : " " + flag.value;
-    page += fmt::format(".TP\n\\fB{}\\fI{}\\fR\n{}\n", Roff(Joined(flag.names, ", ")), Roff(value),
+    page += fmt::format(".TP\n\\fB{}\\fI{}\\fR\n{}\n", Roff(Join(flag.names, ", ")), Roff(value),
                         Roff(flag.help));
   }
   return page;
@@ -54,8 +54,7 @@ std::string Notes(const CommandSyntax& command, bool headings) {
     } else {
       page += ".PP\n";
     }
-    std::ranges::transform(lines, lines.begin(), Roff);
-    const std::string text = Joined(lines, "\n") + "\n";
+    const std::string text = Join(lines, "\n", Roff) + "\n";
     page += is_section ? ".nf\n" + text + ".fi\n" : text;
   }
   return page;

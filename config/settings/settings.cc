@@ -13,6 +13,7 @@
 #include "config/target.h"
 #include "support/diagnostic.h"
 #include "support/files.h"
+#include "support/ranges.h"
 #include "support/spelling.h"
 
 namespace hlod {
@@ -129,10 +130,8 @@ Location Start(const toml::source_region& region) {
 }
 
 Status UnknownKey(const toml::key& key) {
-  std::vector<std::string_view> known;
-  for (const Field& field : kFields) known.push_back(field.key);
   return WithHint(At(Start(key.source()), InvalidArgument("unknown setting `{}`", key.str())),
-                  SpellingHint(key.str(), known));
+                  SpellingHint(key.str(), Mapped(kFields, &Field::key)));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "gpu/artifact/artifact.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -38,11 +39,8 @@ std::string Signature(std::string_view text) {
 }  // namespace
 
 std::vector<Bytes> KernelDescriptions(const Packet& planned) {
-  std::vector<Bytes> descriptions;
-  for (const Json& kernel : Member(planned.json, "kernels")) {
-    descriptions.push_back(*planned.Attached(kernel));
-  }
-  return descriptions;
+  return Mapped(Member(planned.json, "kernels"),
+                [&](const Json& kernel) { return *planned.Attached(kernel); });
 }
 
 StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const BuiltKernel> kernels) {

@@ -7,6 +7,7 @@
 
 #include "daemon/protocol/parts.h"
 #include "daemon/scheduler/batches.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -60,9 +61,8 @@ Task<StatusOr<BuiltKernel>> AssemblyLine::Generate(Order order, const Urgency& u
 }
 
 void AssemblyLine::Start() {
-  std::vector<int64_t> costs;
-  costs.reserve(items_.size());
-  for (const Item& item : items_) costs.push_back(item.kernel.ptx.size());
+  const auto costs =
+      Mapped(items_, [](const Item& item) { return std::ssize(item.kernel.ptx.view()); });
   batches_ = DealBatches(costs, {.workers = static_cast<int>(context_.settings.workers),
                                  .most = kLargestBatch,
                                  .last = kLastBatch});
@@ -73,9 +73,7 @@ void AssemblyLine::Start() {
 
 Task<Status> AssemblyLine::AssembleBatch(size_t batch, const Urgency& urgency) {
   const std::vector<size_t>& members = batches_[batch];
-  std::vector<Bytes> modules;
-  modules.reserve(members.size());
-  for (const size_t item : members) modules.push_back(items_[item].kernel.ptx);
+  auto modules = Mapped(members, [&](size_t item) { return items_[item].kernel.ptx; });
   CO_ASSIGN_OR_RETURN(const Packet assembled,
                       co_await RunOnWorker("assemble", std::move(modules), batch, urgency));
 

@@ -1,6 +1,7 @@
 #include "daemon/jobs/async_store.h"
 
 #include "daemon/jobs/log.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -34,9 +35,7 @@ Task<std::optional<Record>> AsyncStore::GetWithOthers(RecordId id) {
 Task<> AsyncStore::LookUpWanted() {
   co_await loop_.Sleep(0);
   const std::vector<Wanted> wanted = std::exchange(wanted_, {});
-  std::vector<RecordId> ids;
-  ids.reserve(wanted.size());
-  for (const auto& [id, promise] : wanted) ids.push_back(id);
+  std::vector<RecordId> ids = Mapped(wanted, &Wanted::first);
   auto records =
       co_await Read([ids](RecordStore& store) { return store.Lookup(ids, Fetch::kWhole); });
   std::vector<size_t> lacking;

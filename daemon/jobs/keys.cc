@@ -13,11 +13,10 @@ constexpr std::string_view kRecordFormat = "1";
 constexpr std::string_view kToolkitParts[] = {"llvm", "assembler", "libdevice"};
 
 std::string Describe(const std::map<int64_t, std::vector<int64_t>>& layouts) {
-  std::string text;
-  for (const auto& [leaf, layout] : layouts) {
-    text += fmt::format("{}{}={}", text.empty() ? "" : " ", leaf, Join(layout));
-  }
-  return text.empty() ? "default" : text;
+  const auto print = [](const auto& leaf) {
+    return fmt::format("{}={}", leaf.first, Join(leaf.second));
+  };
+  return layouts.empty() ? "default" : Join(layouts, " ", print);
 }
 
 std::string_view Describe(bool flag) { return flag ? "true" : "false"; }

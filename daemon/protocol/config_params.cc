@@ -1,11 +1,11 @@
 #include "daemon/protocol/config_params.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <string>
 
 #include "support/diagnostic.h"
+#include "support/text.h"
 
 namespace hlod {
 namespace {
@@ -16,13 +16,6 @@ using Layouts = std::map<int64_t, Layout>;
 constexpr std::string_view kPrecisions[] = {"default", "highest"};
 constexpr uint64_t kMaxReplicas = 1 << 16;
 
-std::optional<int64_t> ReadIndex(std::string_view digits) {
-  uint32_t index = 0;
-  const auto [stop, error] = std::from_chars(digits.begin(), digits.end(), index);
-  if (error != std::errc() || stop != digits.end()) return std::nullopt;
-  return index;
-}
-
 std::optional<Layout> ReadLayout(const Json& value) {
   // Text is a list without its brackets.
   const StatusOr<Json> list =
@@ -30,7 +23,7 @@ std::optional<Layout> ReadLayout(const Json& value) {
   if (!list.ok() || !list->is_array()) return std::nullopt;
   Layout layout;
   for (const Json& dimension : *list) {
-    const auto index = ReadIndex(Dump(dimension));
+    const auto index = ParseNumber<uint32_t>(Dump(dimension));
     if (!index) return std::nullopt;
     layout.push_back(*index);
   }
@@ -38,7 +31,7 @@ std::optional<Layout> ReadLayout(const Json& value) {
 }
 
 bool AddLayout(std::string_view leaf, const Json& value, Layouts& layouts) {
-  const auto index = ReadIndex(leaf);
+  const auto index = ParseNumber<uint32_t>(leaf);
   const auto layout = ReadLayout(value);
   return index && layout && layouts.emplace(*index, *layout).second;
 }

@@ -1,13 +1,14 @@
 #include "daemon/protocol/params.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include <absl/strings/escaping.h>
 
 #include "daemon/protocol/errors.h"
 #include "support/diagnostic.h"
+#include "support/ranges.h"
 #include "support/spelling.h"
+#include "support/text.h"
 
 namespace hlod {
 
@@ -48,10 +49,8 @@ std::optional<uint64_t> Params::Integer(std::string_view name, uint64_t min, uin
   const auto value = Take(name);
   if (!value) return std::nullopt;
   const std::string digits = value->is_string() ? value->get<std::string>() : Dump(*value);
-  const char* end = digits.data() + digits.size();
-  uint64_t number = 0;
-  const auto [stop, error] = std::from_chars(digits.data(), end, number);
-  if (error == std::errc() && stop == end && number >= min && number <= max) return number;
+  const auto number = ParseNumber<uint64_t>(digits);
+  if (number && *number >= min && *number <= max) return number;
   return Expected(name, fmt::format("a whole number from {} to {}", min, max));
 }
 
@@ -71,9 +70,7 @@ std::optional<std::vector<Bytes>> Params::BinaryList(std::string_view name) {
   const auto values = Take(name);
   if (!values) return std::nullopt;
   if (!values->is_array()) return Expected(name, "a list");
-  std::vector<Bytes> list;
-  for (const Json& value : *values) list.push_back(Decode(name, value).value_or(Bytes()));
-  return list;
+  return Mapped(*values, [&](const Json& value) { return Decode(name, value).value_or(Bytes()); });
 }
 
 std::optional<Bytes> Params::Decode(std::string_view name, const Json& value) {

@@ -6,6 +6,7 @@
 #include "daemon/protocol/errors.h"
 #include "daemon/protocol/params.h"
 #include "support/diagnostic.h"
+#include "support/ranges.h"
 #include "support/spelling.h"
 
 namespace hlod {
@@ -131,11 +132,9 @@ constexpr MethodInfo kMethods[] = {
 };
 
 Status UnknownMethod(std::string_view name) {
-  std::vector<std::string_view> known;
-  for (const MethodInfo& method : kMethods) known.push_back(method.name);
   return WithHint(
       RpcError(RpcCode::kMethodNotFound, fmt::format("unknown method `{}`", Excerpt(name))),
-      SpellingHint(name, known));
+      SpellingHint(name, Mapped(kMethods, &MethodInfo::name)));
 }
 
 }  // namespace

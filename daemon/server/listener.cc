@@ -1,7 +1,6 @@
 #include "daemon/server/listener.h"
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <filesystem>
 #include <thread>
@@ -14,6 +13,7 @@
 #include "daemon/system/places.h"
 #include "daemon/system/stopwatch.h"
 #include "support/diagnostic.h"
+#include "support/text.h"
 
 namespace hlod {
 
@@ -67,8 +67,7 @@ std::optional<Descriptor> ActivatedSocket() {
 StatusOr<std::optional<gid_t>> FindGroup(const std::string& name) {
   if (name.empty()) return std::nullopt;
   if (const group* found = getgrnam(name.c_str())) return found->gr_gid;
-  const char* end = name.data() + name.size();
-  if (gid_t id = 0; std::from_chars(name.data(), end, id) == std::from_chars_result{end}) return id;
+  if (const auto id = ParseNumber<gid_t>(name)) return id;
   return InvalidArgument("the setting `group` names `{}`, and there is no such group", name);
 }
 

@@ -1,12 +1,11 @@
 #include "daemon/server/own_setup.h"
 
-#include <filesystem>
-
 #include <sys/stat.h>
 
 #include "config/toolkit_places.h"
 #include "daemon/protocol/requests.h"
 #include "daemon/system/secrets.h"
+#include "support/process.h"
 
 namespace hlod {
 namespace {
@@ -39,10 +38,7 @@ Setup SetupOfSettings(const Settings& settings, const std::string& settings_file
 }
 
 std::string Another(const std::string& part, const std::string& value) {
-  std::error_code ignored;
-  const std::string shown = part == kBuildPart
-                                ? std::filesystem::read_symlink("/proc/self/exe", ignored).string()
-                                : value;
+  const std::string shown = part == kBuildPart ? OwnProgram() : value;
   return fmt::format("another {}{}", part, shown.starts_with('/') ? " (" + shown + ")" : "");
 }
 

@@ -3,7 +3,6 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <filesystem>
 #include <set>
 
 #include <absl/cleanup/cleanup.h>
@@ -19,6 +18,7 @@
 #include "daemon/server/connection.h"
 #include "daemon/server/listener.h"
 #include "daemon/system/places.h"
+#include "support/process.h"
 
 namespace hlod {
 namespace {
@@ -87,7 +87,7 @@ class Server {
   JobContext& context_;
   EventLoop& loop_;
   Entrance& entrance_;
-  const std::string executable_ = std::filesystem::read_symlink("/proc/self/exe");
+  const std::string executable_ = OwnProgram();
   Promise<std::string> stop_;
   Service service_;
   Connection::Shared shared_;

@@ -1,13 +1,12 @@
 #include "daemon/server/service.h"
 
-#include <filesystem>
-
 #include <fcntl.h>
 #include <unistd.h>
 
 #include "cache/source_hash.h"
 #include "daemon/jobs/explain.h"
 #include "daemon/protocol/errors.h"
+#include "support/process.h"
 
 namespace hlod {
 namespace {
@@ -194,8 +193,7 @@ Task<StatusOr<Answer>> Service::On(StatsRequest /*request*/, const Call& /*call*
 
 Task<StatusOr<Answer>> Service::On(DoctorRequest /*request*/, const Call& /*call*/) {
   Json report = DescribeDaemon();
-  std::error_code ignored;
-  report["executable"] = std::filesystem::read_symlink("/proc/self/exe", ignored).string();
+  report["executable"] = OwnProgram();
   report["compiler"] = CompilerSourceHash();
   report["cache_dir"] = context_.settings.cache_dir;
   report["group"] = context_.settings.group;

@@ -1,7 +1,6 @@
 #include "daemon/system/places.h"
 
 #include <cerrno>
-#include <cstdlib>
 #include <filesystem>
 
 #include <fcntl.h>
@@ -12,11 +11,6 @@
 #include "support/files.h"
 
 namespace hlod {
-std::optional<std::string> EnvironmentVariable(const char* name) {
-  const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
 
 std::string DefaultSocket() {
   if (auto folder = EnvironmentVariable("XDG_RUNTIME_DIR")) return *folder + "/hlod.sock";

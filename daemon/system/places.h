@@ -1,16 +1,13 @@
 // Where the daemon's files are, unless a flag or a variable of hlod's own says otherwise.
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "daemon/system/sockets.h"
+#include "support/process.h"
 #include "support/status.h"
 
 namespace hlod {
-
-// A variable that is empty counts as unset.
-std::optional<std::string> EnvironmentVariable(const char* name);
 
 // In a login session these follow the XDG rules. Outside one, as under Bazel, both are in ~/.hlod:
 // that daemon has another socket, and a cache serves one daemon at a time.

@@ -6,7 +6,6 @@
 #include <span>
 #include <vector>
 
-#include <absl/strings/str_join.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -60,7 +59,7 @@ std::string ToolkitsPart() {
     const std::string real = fs::canonical(place, missing);
     if (!missing && std::ranges::count(places, real) == 0) places.push_back(real);
   }
-  return absl::StrJoin(places, ", ");
+  return Join(places, ", ");
 }
 
 }  // namespace

@@ -39,16 +39,6 @@ Descriptor SocketAt(std::string path, AddressCall call) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  const int error = errno;
-  if (fd_ >= 0) close(fd_);
-  errno = error;
-}
-
-Status SystemError(std::string_view action, ErrorMaker make) {
-  return make("cannot {}: {}", action, std::generic_category().message(errno));
-}
-
 StatusOr<Descriptor> Connect(const std::string& path) {
   Descriptor socket = SocketAt(path, connect);
   if (socket) return socket;

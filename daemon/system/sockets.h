@@ -8,32 +8,9 @@
 
 #include <sys/types.h>
 
-#include "support/status.h"
+#include "support/files.h"
 
 namespace hlod {
-
-// Owns a file descriptor.
-class Descriptor {
- public:
-  Descriptor() = default;
-  explicit Descriptor(int fd) : fd_(fd) {}
-  Descriptor(Descriptor&& other) noexcept : fd_(other.Release()) {}
-  Descriptor& operator=(Descriptor other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  ~Descriptor();
-
-  explicit operator bool() const { return fd_ >= 0; }
-  int get() const { return fd_; }
-  int Release() { return std::exchange(fd_, -1); }
-
- private:
-  int fd_ = -1;
-};
-
-// "cannot <action>: <what errno says>"
-Status SystemError(std::string_view action, ErrorMaker make = Unavailable);
 
 // Paths may be longer than a sockaddr_un holds. Connect gives NotFound if nothing listens there.
 StatusOr<Descriptor> Connect(const std::string& path);

@@ -18,6 +18,7 @@
 #include "gpu/artifact/artifact.h"
 #include "gpu/codegen/emit.h"
 #include "gpu/codegen/llvm/backend.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -101,8 +102,7 @@ StatusOr<Packet> EmitKernel(WorkerState& state, const Packet& task) {
 StatusOr<Packet> AssembleKernels(WorkerState& state, const Packet& task) {
   ASSIGN_OR_RETURN(const Target target, PrepareForCode(state, task));
   const Stopwatch stopwatch;
-  std::vector<std::string_view> modules(task.attachments.size());
-  std::ranges::transform(task.attachments, modules.begin(), &Bytes::view);
+  const std::vector<std::string_view> modules = Mapped(task.attachments, &Bytes::view);
   StatusOr<std::vector<std::string>> cubins = state.toolkit->Assemble(modules, target);
   // As when `new` fails: the assembler keeps what it had taken, and the daemon names the limit.
   if (absl::IsResourceExhausted(cubins.status())) _exit(kOutOfMemoryExit);

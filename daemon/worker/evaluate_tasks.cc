@@ -13,6 +13,7 @@
 #include "daemon/protocol/parts.h"
 #include "daemon/protocol/requests.h"
 #include "daemon/worker/tasks.h"
+#include "support/diagnostic.h"
 
 namespace hlod {
 namespace {
@@ -29,12 +30,7 @@ StatusOr<std::vector<Literal>> ReadInputs(const Packet& task, const Module& modu
   std::vector<Literal> inputs;
   for (size_t i = 0; i < leaves.size(); ++i) {
     StatusOr<Literal> input = formats::ReadNpy(task.Attached(files[i])->view(), *leaves[i]);
-    if (!input.ok()) {
-      const Status error =
-          ErrorMaker{input.status().code()}("arg{}.npy: {}", i, Message(input.status()));
-      const std::string hint = HintOf(input.status());
-      return hint.empty() ? error : WithHint(error, hint);
-    }
+    RETURN_IF_ERROR(Within(fmt::format("arg{}.npy", i), input.status()));
     inputs.push_back(*std::move(input));
   }
   return inputs;

@@ -9,6 +9,7 @@
 #include "compiler/formats/text/printer.h"
 #include "compiler/hlo/outline.h"
 #include "daemon/worker/tasks.h"
+#include "support/text.h"
 
 namespace hlod {
 namespace {
@@ -18,12 +19,8 @@ constexpr double kLeastLikeness = 0.5;
 
 // An outline's lines, and their last words, which are opcodes. Both are sorted.
 struct Census {
-  explicit Census(std::string_view outline) {
-    for (size_t end = 0; (end = outline.find('\n')) != std::string_view::npos;) {
-      const std::string_view line = lines.emplace_back(outline.substr(0, end));
-      opcodes.push_back(line.substr(line.rfind(' ') + 1));
-      outline.remove_prefix(end + 1);
-    }
+  explicit Census(std::string_view outline) : lines(Split(outline, '\n')) {
+    for (const std::string_view line : lines) opcodes.push_back(line.substr(line.rfind(' ') + 1));
     std::ranges::sort(lines);
     std::ranges::sort(opcodes);
   }

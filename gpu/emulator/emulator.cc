@@ -12,6 +12,7 @@
 #include "gpu/emulator/machine/grid.h"
 #include "gpu/emulator/machine/host_memory.h"
 #include "gpu/emulator/parser.h"
+#include "support/diagnostic.h"
 
 namespace hlod::emulator {
 namespace {
@@ -135,9 +136,7 @@ class Emulator final : public Device {
     if (status.ok() && program->name != kernel.name()) {
       status = Internal("the PTX has the entry point `{}` instead", program->name);
     }
-    if (!status.ok()) {
-      return ErrorMaker{status.code()}("kernel {}: {}", kernel.name(), Message(status));
-    }
+    RETURN_IF_ERROR(Within("kernel " + kernel.name(), status));
     return std::make_unique<HostOperation>(
         memory_, [this, dimensions, program = *std::move(program)](const Buffers& buffers) {
           ASSIGN_OR_RETURN(const LaunchReport report,

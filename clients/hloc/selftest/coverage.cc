@@ -5,6 +5,7 @@
 #include "compiler/hlo/type.h"
 #include "compiler/kernel/schedule.h"
 #include "compiler/launch/library_support.h"
+#include "gpu/runtime/loaded_plan.h"
 
 namespace hlod {
 namespace {
@@ -25,15 +26,6 @@ void AddKinds(const LibraryCall& call, Kinds& kinds) {
   if (matmul.activation() == launch::Matmul::GELU) kinds.insert(MatmulKind("gelu"));
 }
 
-void AddKinds(const launch::Sequence& sequence, Kinds& kinds) {
-  for (const launch::Step& step : sequence.steps()) {
-    if (step.has_library()) AddKinds(step.library(), kinds);
-    AddKinds(step.loop().condition(), kinds);
-    AddKinds(step.loop().body(), kinds);
-    for (const launch::Sequence& branch : step.branch().branches()) AddKinds(branch, kinds);
-  }
-}
-
 template <typename... Schedules>
 Kinds NamesOf(const std::variant<Schedules...>& /*any*/) {
   return {std::string(Schedules::kName)...};
@@ -44,7 +36,9 @@ Kinds NamesOf(const std::variant<Schedules...>& /*any*/) {
 Kinds KindsIn(const launch::Plan& plan) {
   Kinds kinds;
   for (const launch::Kernel& kernel : plan.kernels()) kinds.insert(kernel.schedule());
-  AddKinds(plan.steps(), kinds);
+  for (const launch::Step* step : NumberedSteps(plan)) {
+    if (step->has_library()) AddKinds(step->library(), kinds);
+  }
   return kinds;
 }
 

@@ -90,12 +90,11 @@ class KernelCheck {
       findings_.Skip("coverage", "not every schedule exists for this target");
       return;
     }
-    std::string missing;
-    for (const std::string& kind : EveryKind()) {
-      if (!reached_.contains(kind)) missing += (missing.empty() ? "" : ", ") + kind;
-    }
+    Kinds missing = EveryKind();
+    std::erase_if(missing, [&](const std::string& kind) { return reached_.contains(kind); });
     findings_.Add(
-        "coverage", missing.empty() ? OkStatus() : Internal("no case reaches {}", missing),
+        "coverage",
+        missing.empty() ? OkStatus() : Internal("no case reaches {}", Join(missing, ", ")),
         {{"detail",
           fmt::format("{} schedules and kinds of library call for sm_{}", reached_.size(), sm_)}});
   }

@@ -15,6 +15,7 @@
 #include "daemon/system/spawn.h"
 #include "gpu/artifact/artifact.h"
 #include "support/files.h"
+#include "support/process.h"
 
 namespace hlod {
 namespace {
@@ -22,8 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string RunnerProgram() {
-  std::error_code ignored;
-  const fs::path beside = fs::read_symlink("/proc/self/exe", ignored).replace_filename("hlo-run");
+  const fs::path beside = fs::path(OwnProgram()).replace_filename("hlo-run");
   return access(beside.c_str(), X_OK) == 0 ? beside.string() : "hlo-run";
 }
 

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "compiler/formats/common/scanner.h"
+#include "support/ranges.h"
 
 namespace hlod::formats {
 namespace {
@@ -126,17 +127,12 @@ StatusOr<Dims> LeafNumbering::Find(int64_t position, std::span<const int64_t> in
 }
 
 LeafNumbering NumberOperandLeaves(const Instruction& instruction) {
-  std::vector<const Shape*> shapes;
-  shapes.reserve(instruction.operands.size());
-  for (const Instruction* operand : instruction.operands) shapes.push_back(&operand->shape);
-  return LeafNumbering(std::move(shapes));
+  return LeafNumbering(
+      Mapped(instruction.operands, [](const Instruction* x) { return &x->shape; }));
 }
 
 LeafNumbering NumberParameterLeaves(const Module& module) {
-  std::vector<const Shape*> shapes;
-  shapes.reserve(module.parameter_shapes.size());
-  for (const Shape& shape : module.parameter_shapes) shapes.push_back(&shape);
-  return LeafNumbering(std::move(shapes));
+  return LeafNumbering(Mapped(module.parameter_shapes, [](const Shape& shape) { return &shape; }));
 }
 
 Status SetAliases(Instruction& instruction, std::span<const Alias> aliases) {

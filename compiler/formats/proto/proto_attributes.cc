@@ -9,6 +9,7 @@
 #include "compiler/formats/common/replica_groups.h"
 #include "compiler/formats/common/scanner.h"
 #include "compiler/formats/proto/proto_values.h"
+#include "support/ranges.h"
 
 namespace hlod::formats {
 namespace {
@@ -131,10 +132,7 @@ const google::protobuf::RepeatedField<int64_t>& ListField(const Proto& proto, Op
 // One field of each of a list of messages.
 template <typename Messages, typename Getter>
 Dims Column(const Messages& messages, Getter getter) {
-  Dims values;
-  values.reserve(messages.size());
-  for (const auto& message : messages) values.push_back(std::invoke(getter, message));
-  return values;
+  return ToDims(Mapped(messages, getter));
 }
 
 class AttributeReader {

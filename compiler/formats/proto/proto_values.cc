@@ -22,12 +22,8 @@ constexpr size_t kMaxMessageBytes = std::numeric_limits<int>::max();
 std::string LayoutProperties(const xla::LayoutProto& layout) {
   std::string out = layout.tiles().empty() ? "" : "T";
   for (const xla::LayoutProto::Tile& tile : layout.tiles()) {
-    out += '(';
-    for (const int64_t size : tile.dimensions()) {
-      if (out.back() != '(') out += ',';
-      out += size == kNoSize ? "*" : std::to_string(size);
-    }
-    out += ')';
+    const auto print = [](int64_t size) { return size == kNoSize ? "*" : std::to_string(size); };
+    out += '(' + Join(tile.dimensions(), ",", print) + ')';
   }
   const auto append = [&](char key, int64_t value, int64_t least) {
     if (value >= least) out += fmt::format("{}({})", key, value);

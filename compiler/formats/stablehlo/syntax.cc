@@ -1,14 +1,12 @@
 #include "compiler/formats/stablehlo/syntax.h"
 
 #include "compiler/formats/common/scanner.h"
+#include "support/ranges.h"
 
 namespace hlod::formats::stablehlo {
 
 std::vector<Shape> Syntax::TypesOf(std::span<const ValueId> values) const {
-  std::vector<Shape> found;
-  found.reserve(values.size());
-  for (const ValueId value : values) found.push_back(types[value]);
-  return found;
+  return Mapped(values, [&](ValueId value) { return types[value]; });
 }
 
 std::string_view Mnemonic(std::string_view operation) {

@@ -6,6 +6,7 @@
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 #include "compiler/hlo/verifier.h"
+#include "support/ranges.h"
 
 namespace hlod::formats::stablehlo {
 namespace {
@@ -32,9 +33,7 @@ Status InferSizes(Instruction& instruction) {
 }  // namespace
 
 std::vector<Shape> ShapesOf(const Instructions& values) {
-  std::vector<Shape> shapes(values.size());
-  std::ranges::transform(values, shapes.begin(), &Instruction::shape);
-  return shapes;
+  return Mapped(values, &Instruction::shape);
 }
 
 StatusOr<Instructions> Translation::Emit(std::vector<Computation*> called) {
@@ -99,9 +98,7 @@ std::vector<ValueId> Translation::Passed(std::span<const Region> regions) const 
 }
 
 Instructions Translation::ValuesOf(std::span<const ValueId> ids) const {
-  Instructions found(ids.size());
-  std::ranges::transform(ids, found.begin(), [&](ValueId id) { return translator.ValueOf(id); });
-  return found;
+  return Mapped(ids, [&](ValueId id) { return translator.ValueOf(id); });
 }
 
 StatusOr<Computation*> Translation::Outline(const Region& region, Convention convention,

@@ -8,6 +8,7 @@
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
+#include "support/ranges.h"
 
 namespace hlod::formats::stablehlo {
 namespace {
@@ -105,10 +106,8 @@ Status Translator::FillPending() {
 Status Translator::Fill(Computation& computation, Frame* outer, const Body& body) {
   const Region& region = body.region;
   RETURN_IF_ERROR(SetArgumentTypes(region, body.like));
-  Instructions outside(region.captures.size());
-  std::ranges::transform(region.captures, outside.begin(), [&](ValueId id) { return values_[id]; });
-  Instructions passed(body.passed.size());
-  std::ranges::transform(body.passed, passed.begin(), [&](ValueId id) { return values_[id]; });
+  Instructions outside = Mapped(region.captures, [&](ValueId id) { return values_[id]; });
+  Instructions passed = Mapped(body.passed, [&](ValueId id) { return values_[id]; });
 
   Frame frame(module_, computation);
   BindInputs(frame.b, body);
@@ -169,8 +168,7 @@ StatusOr<Instructions> Translator::TranslateRegion(Frame& frame, const Region& r
     RETURN_IF_ERROR(ErrorAt(here, SpendOnExpansion(frame, operation, here.provenance)));
   }
   under_way_.erase(&region);
-  Instructions results(region.results.size());
-  std::ranges::transform(region.results, results.begin(), [&](ValueId id) { return values_[id]; });
+  Instructions results = Mapped(region.results, [&](ValueId id) { return values_[id]; });
   return results;
 }
 

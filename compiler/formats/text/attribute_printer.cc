@@ -18,7 +18,7 @@ bool AllAre(const Dims& values, int64_t value) {
 
 // "{{0,1},{2}}"
 std::string PrintGroups(std::span<const int64_t> values, const Dims& sizes) {
-  return Braced(JoinPrinted(sizes, ",", [&](int64_t size) {
+  return Braced(Join(sizes, ",", [&](int64_t size) {
     const std::span<const int64_t> group = values.first(size);
     values = values.subspan(size);
     return Braced(Join(group));
@@ -27,7 +27,7 @@ std::string PrintGroups(std::span<const int64_t> values, const Dims& sizes) {
 
 std::string PrintSlice(const Attributes& attributes) {
   const Dims& starts = attributes.list(Attr::kSliceStarts);
-  return Braced(JoinPrinted(Iota(std::ssize(starts)), ", ", [&](int64_t i) {
+  return Braced(Join(Iota(std::ssize(starts)), ", ", [&](int64_t i) {
     const int64_t stride = attributes.list(Attr::kSliceStrides)[i];
     return fmt::format("[{}:{}{}]", starts[i], attributes.list(Attr::kSliceLimits)[i],
                        stride == 1 ? "" : fmt::format(":{}", stride));
@@ -38,7 +38,7 @@ std::string PrintPadding(const Attributes& attributes) {
   const Dims& low = attributes.list(Attr::kPadLow);
   const Dims& interior = attributes.list(Attr::kPadInterior);
   const bool has_interior = !AllAre(interior, 0);
-  return JoinPrinted(Iota(std::ssize(low)), "x", [&](int64_t i) {
+  return Join(Iota(std::ssize(low)), "x", [&](int64_t i) {
     return fmt::format("{}_{}{}", low[i], attributes.list(Attr::kPadHigh)[i],
                        has_interior ? fmt::format("_{}", interior[i]) : "");
   });
@@ -76,7 +76,7 @@ std::string PrintAliases(const Instruction& instruction) {
   const Dims& leaves = instruction.list(Attr::kAliases);
   const LeafNumbering inputs = NumberOperandLeaves(instruction);
   const LeafNumbering outputs({&instruction.shape});
-  return Braced(JoinPrinted(Iota(std::ssize(leaves) / 2), ", ", [&](int64_t i) {
+  return Braced(Join(Iota(std::ssize(leaves) / 2), ", ", [&](int64_t i) {
     return PrintAlias({leaves[2 * i + 1], leaves[2 * i]}, inputs, outputs);
   }));
 }
@@ -132,7 +132,7 @@ std::optional<std::string> PrintAttributeValue(const AttributeSyntax& syntax,
     case Form::kEnum:
       return name_of(attributes.integer(attr));
     case Form::kEnumList:
-      return Braced(JoinPrinted(attributes.list(attr), ",", name_of));
+      return Braced(Join(attributes.list(attr), ",", name_of));
     case Form::kList:
       return Braced(Join(attributes.list(attr)));
     case Form::kListOfOne:
@@ -147,7 +147,7 @@ std::optional<std::string> PrintAttributeValue(const AttributeSyntax& syntax,
     case Form::kShape:
       return ToStringWithLayout(attributes.shapes(attr).front());
     case Form::kShapes:
-      return Braced(JoinPrinted(attributes.shapes(attr), ", ", ToStringWithLayout));
+      return Braced(Join(attributes.shapes(attr), ", ", ToStringWithLayout));
     case Form::kAliases:
       return PrintAliases(instruction);
     case Form::kComparisonType:

@@ -18,16 +18,4 @@ std::optional<std::string> PrintAttributeValue(const AttributeSyntax& syntax,
 std::string PrintAlias(const Donation& alias, const LeafNumbering& inputs,
                        const LeafNumbering& outputs);
 
-// What `print` makes of each item, with `separator` between them.
-template <typename Items, typename Print>
-std::string JoinPrinted(const Items& items, std::string_view separator, Print print) {
-  std::string out;
-  bool first = true;
-  for (const auto& item : items) {
-    if (!std::exchange(first, false)) out += separator;
-    out += print(item);
-  }
-  return out;
-}
-
 }  // namespace hlod::formats

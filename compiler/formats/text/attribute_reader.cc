@@ -12,12 +12,9 @@ namespace {
 int64_t ReadEnumerator(Scanner& in, const AttributeSyntax& syntax) {
   const Scanner::Position start = in.position();
   if (const auto value = FindEnumerator(syntax, in.Word())) return *value;
-  std::string choices;
-  for (const std::string_view name : syntax.names) {
-    choices += fmt::format("{}{}", choices.empty() ? "" : ", ", name);
-  }
   in.MoveTo(start);
-  in.FailExpected("one of " + choices);
+  // Some enumerations have no value 0.
+  in.FailExpected("one of " + Join(syntax.names.subspan(syntax.names[0].empty()), ", "));
   return 0;
 }
 

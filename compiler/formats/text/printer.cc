@@ -17,7 +17,7 @@ constexpr int64_t kLargestUnelidedConstant = 10;
 
 // A row-major layout goes without saying.
 std::string PrintShape(const Shape& shape) {
-  if (shape.is_tuple()) return '(' + JoinPrinted(shape.elements, ", ", PrintShape) + ')';
+  if (shape.is_tuple()) return '(' + Join(shape.elements, ", ", PrintShape) + ')';
   const bool is_plain = shape.layout.empty() && shape.layout_properties.empty();
   return is_plain ? ToString(shape) : ToStringWithLayout(shape);
 }
@@ -101,7 +101,7 @@ class Printer {
     AppendDonations(module);
     AppendAttribute(
         "entry_computation_layout",
-        fmt::format("{{({})->{}}}", JoinPrinted(module.parameter_shapes, ", ", ToStringWithLayout),
+        fmt::format("{{({})->{}}}", Join(module.parameter_shapes, ", ", ToStringWithLayout),
                     ToStringWithLayout(module.result_shape)));
     if (module.replica_count != 1) {
       AppendAttribute("replica_count", std::to_string(module.replica_count));
@@ -146,7 +146,7 @@ class Printer {
   }
 
   std::string NamesOf(const std::vector<Instruction*>& instructions) const {
-    return JoinPrinted(instructions, ", ", [&](const Instruction* one) { return NameOf(one); });
+    return Join(instructions, ", ", [&](const Instruction* one) { return NameOf(one); });
   }
 
   void AppendInstruction(const Instruction& instruction) {
@@ -204,7 +204,7 @@ class Printer {
                                  &AttributeSyntax::form) > 0;
     if (is_listed != (syntax.form == Form::kCallees)) return std::nullopt;
     if (syntax.slot >= std::ssize(instruction.called)) return std::nullopt;
-    if (is_listed) return '{' + JoinPrinted(instruction.called, ", ", name_of) + '}';
+    if (is_listed) return '{' + Join(instruction.called, ", ", name_of) + '}';
     return name_of(instruction.called[syntax.slot]);
   }
 

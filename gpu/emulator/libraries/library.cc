@@ -9,6 +9,7 @@
 
 #include "compiler/launch/library_support.h"
 #include "gpu/emulator/ptx/float_formats.h"
+#include "support/diagnostic.h"
 
 namespace hlod::emulator {
 namespace {
@@ -45,7 +46,7 @@ Status CheckBuffers(const LibraryBufferSizes& sizes, const Buffers& buffers) {
 
 Status InCall(const launch::LibraryCall& call, const Status& status) {
   if (status.ok()) return status;
-  return ErrorMaker{status.code()}("{}: {}", LibraryCallName(call), Message(status));
+  return Within(LibraryCallName(call), status);
 }
 
 template <typename T>
