@@ -20,13 +20,8 @@ function(hlod_static_libraries target)
 endfunction()
 
 # Debian's CMake package for Abseil names only the shared libraries.
-hlod_static_libraries(
-  deps_absl absl_statusor absl_status absl_raw_hash_set absl_hashtablez_sampler absl_hash absl_city
-  absl_low_level_hash absl_cord absl_cordz_info absl_cordz_handle absl_cordz_functions
-  absl_cord_internal absl_exponential_biased absl_synchronization absl_graphcycles_internal
-  absl_time absl_time_zone absl_civil_time absl_str_format_internal absl_strings
-  absl_strings_internal absl_int128 absl_stacktrace absl_symbolize absl_debugging_internal
-  absl_demangle_internal absl_malloc_internal absl_strerror absl_bad_optional_access
-  absl_bad_variant_access absl_base absl_spinlock_wait absl_throw_delegate
-  absl_raw_logging_internal absl_log_severity)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(absl REQUIRED QUIET absl_statusor absl_flat_hash_map absl_strings)
+list(FILTER absl_STATIC_LIBRARIES INCLUDE REGEX ^absl_)
+hlod_static_libraries(deps_absl ${absl_STATIC_LIBRARIES})
 hlod_static_libraries(deps_compression zstd z)

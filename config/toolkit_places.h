@@ -9,10 +9,13 @@ namespace hlod {
 
 inline constexpr char kToolkitVariable[] = "HLOD_CUDA_DIR";
 
-// That variable's folder. If it is set, no other place is searched.
+// That variable's folder. If it is set, the assembler is looked for nowhere else.
 std::optional<std::filesystem::path> NamedToolkit();
 
-// CUDA_HOME, CUDA_PATH, the toolkits of the programs on the PATH, and /usr/local/cuda.
-std::vector<std::filesystem::path> UsualToolkits();
+// CUDA_HOME, CUDA_PATH, `preferred`, the toolkits of the programs on the PATH, /usr/local/cuda and
+// `last`: those that are absolute, each once.
+std::vector<std::filesystem::path> UsualToolkits(
+    const std::vector<std::filesystem::path>& preferred = {},
+    const std::vector<std::filesystem::path>& last = {});
 
 }  // namespace hlod

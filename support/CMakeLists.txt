@@ -1,1 +1,1 @@
-hlod_library(support deps_absl OpenSSL::Crypto Threads::Threads)
+hlod_library(support deps_absl OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})

@@ -3,10 +3,12 @@
 
 #include <array>
 #include <cstdlib>
-#include <filesystem>
 
 #include <pwd.h>
 #include <unistd.h>
+
+#include "support/ranges.h"
+#include "support/text.h"
 
 namespace hlod {
 
@@ -14,6 +16,12 @@ std::optional<std::string> EnvironmentVariable(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
+}
+
+std::vector<std::filesystem::path> ProgramFolders() {
+  const std::string folders = EnvironmentVariable("PATH").value_or("");
+  return Mapped(Split(folders, ':'),
+                [](std::string_view one) { return std::filesystem::path(one); });
 }
 
 std::string OwnProgram() {

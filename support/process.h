@@ -1,8 +1,10 @@
 // What a process can learn of its surroundings: its variables, its program and the accounts.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <sys/types.h>
 
@@ -10,6 +12,9 @@ namespace hlod {
 
 // A variable that is empty counts as unset.
 std::optional<std::string> EnvironmentVariable(const char* name);
+
+// The folders of the PATH.
+std::vector<std::filesystem::path> ProgramFolders();
 
 // The path of this program's file. Empty if the system does not say.
 std::string OwnProgram();

@@ -115,7 +115,9 @@ class BazelTransport final : public Transport {
   StatusOr<std::vector<HttpResponse>> Perform(std::span<const HttpRequest> requests,
                                               Exchange& exchange) {
     if (!client_) {
-      RETURN_IF_ERROR(LoadCurl().status());
+      if (!LoadCurl().ok()) {
+        return FailedPrecondition("HTTP needs libcurl: {}", Message(LoadCurl().status()));
+      }
       client_.emplace(*LoadCurl(), options_);
       exchange.Stepped();  // The time that loading took is not the server's.
     }

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
-#include <dlfcn.h>
+
+#include "support/shared_library.h"
 
 namespace hlod {
 namespace {
@@ -54,7 +55,7 @@ bool IsTakenGlobally(std::span<const std::string> name) {
   const std::string& first = name.front();
   if (first == "hlod") return name.size() == 1 || IsIn(kRuntimeNames, name[1]);
   return IsIn(kGlobalTypes, first) || first.ends_with("_t") ||
-         (name.size() > 1 && (first == "main" || dlsym(RTLD_DEFAULT, first.c_str()) != nullptr));
+         (name.size() > 1 && (first == "main" || SharedLibrary().Find(first) != nullptr));
 }
 
 }  // namespace

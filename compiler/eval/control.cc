@@ -27,8 +27,6 @@ View Layer(const Dims& dims, int64_t dimension, int64_t position) {
 
 StatusOr<Literal> EvalAsyncStart(Operation& op) {
   Literal operands = Literal::Tuple(op.operands);
-  // Old modules hold a lone operand as it is.
-  if (!Compatible(operands.shape(), op.instruction.shape.elements[0])) operands = op.operands[0];
   ASSIGN_OR_RETURN(Literal result,
                    op.interpreter.Run(*op.instruction.called[0], std::move(op.operands)));
   return op.InFlight({std::move(operands), std::move(result)});

@@ -14,16 +14,6 @@
 namespace hlod::eval {
 namespace {
 
-StatusOr<Literal> TopKCall(Operation& op) {
-  const std::vector<Shape>& results = op.instruction.shape.elements;
-  if (op.operands.size() != 1 || op.operands[0].dims().empty() || results.empty() ||
-      results[0].dims.empty() || results[0].dims.back() > op.operands[0].dims().back()) {
-    return InvalidArgument(
-        "TopK takes an array, and gives the largest of each row and their places");
-  }
-  return TopK(op.operands[0], results[0].dims.back(), /*largest=*/true, op.budget());
-}
-
 // Row i was swapped with row pivots[i]. A pivot that is out of range swaps nothing.
 StatusOr<Literal> PivotsToPermutation(Operation& op) {
   if (op.operands.size() != 1 || op.operands[0].type() != Type::kS32 || op.dims().empty() ||
@@ -64,12 +54,8 @@ StatusOr<Literal> RunExpansion(Operation& op,
 StatusOr<Literal> Run(Operation& op, const std::string& target) {
   if (IsPlacement(op.instruction)) return std::move(op.operands[0]);
   if (target == "AllocateBuffer") return Literal::Zeros(op.instruction.shape);
-  if (target == "TopK") return TopKCall(op);
   if (target == "cu_lu_pivots_to_permutation") return PivotsToPermutation(op);
-  if (target == "cu_threefry2x32_ffi" || target == "cu_threefry2x32" ||
-      target == "cuda_threefry2x32") {
-    return EvalThreeFryCall(op);
-  }
+  if (target == "cu_threefry2x32_ffi") return EvalThreeFryCall(op);
   if (target == "GetRngSeed") {
     return InvalidArgument("the result is not a constant: it depends on the seed");
   }

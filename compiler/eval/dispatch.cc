@@ -48,10 +48,6 @@ StatusOr<Literal> EvalTranspose(Operation& op) {
   return Transpose(op.operands[0], op.list(Attr::kDimensions));
 }
 
-StatusOr<Literal> EvalTopK(Operation& op) {
-  return TopK(op.operands[0], op.integer(Attr::kK), op.flag(Attr::kLargest), op.budget());
-}
-
 StatusOr<Literal> Call(Operation& op) {
   return op.interpreter.Run(*op.instruction.called[0], std::move(op.operands));
 }

@@ -65,7 +65,7 @@ StatusOr<Literal> EvalWindows(Operation& op);
 
 // sort.cc
 StatusOr<Literal> EvalSort(Operation& op);
-StatusOr<Literal> TopK(const Literal& array, int64_t k, bool largest, Budget& budget);
+StatusOr<Literal> EvalTopK(Operation& op);
 
 // dot.cc and convolution.cc
 StatusOr<Literal> EvalDot(Operation& op);

@@ -91,13 +91,6 @@ StatusOr<Results> Getrf(const SolverCall& call) {
   return Results{lu, pivots, info};
 }
 
-// Older versions of JAX add a workspace to the results.
-StatusOr<Results> GetrfWithWorkspace(const SolverCall& call) {
-  ASSIGN_OR_RETURN(Results results, Getrf(call));
-  if (call.declared().size() == 4) results.push_back(Literal::Zeros(call.declared().back()));
-  return results;
-}
-
 StatusOr<Results> Geqrf(const SolverCall& call) {
   auto [packed, tau] = FactorQr(call[0]);
   return Results{packed, tau};
@@ -226,11 +219,8 @@ struct Solver {
 };
 
 constexpr Solver kSolvers[] = {
-    {"ProductOfElementaryHouseholderReflectors", {"mn", "k"}, 2, Orgqr},
-    {"Qr", {"mn"}, 1, Geqrf},
     {"cu_cholesky_update_ffi", {"nn", "n"}, 0, CholeskyUpdate},
     {"cu_tridiagonal_solve_perturbed", {"m", "m", "m", "mn"}, 0, Lagts},
-    {"cublas_getrf_batched", {"nn"}, 0.4, GetrfWithWorkspace},
     {"cuhybrid_eig_comp", {"nn"}, 20, HybridEig},
     {"cuhybrid_eig_real", {"nn"}, 20, HybridEig},
     {"cuhybrid_geqp3", {"mn", "#n"}, 3, Geqp3},
@@ -239,7 +229,6 @@ constexpr Solver kSolvers[] = {
     {"cusolver_gesvd_ffi", {"mn"}, 50, Gesvd<true>},
     {"cusolver_gesvdj_ffi", {"mn"}, 50, Gesvd<false>},
     {"cusolver_gesvdp_ffi", {"mn"}, 50, Gesvd<false>},
-    {"cusolver_getrf", {"mn"}, 0.4, GetrfWithWorkspace},
     {"cusolver_getrf_ffi", {"mn"}, 0.4, Getrf},
     {"cusolver_orgqr_ffi", {"mn", "k"}, 2, Orgqr},
     {"cusolver_ormqr_ffi", {"mn", "k", "pq"}, 2, Ormqr},

@@ -262,10 +262,11 @@ StatusOr<Literal> EvalSort(Operation& op) {
   return op.Results(std::move(op.operands));
 }
 
-StatusOr<Literal> TopK(const Literal& array, int64_t k, bool largest, Budget& budget) {
-  if (IsComplex(array.type())) return Unimplemented("complex numbers have no largest");
-  RETURN_IF_ERROR(budget.Fit(kScratchBytes * array.element_count()));
-  const Literal keys = OrderKeys(array, largest);
+StatusOr<Literal> EvalTopK(Operation& op) {
+  const Literal& array = op.operands[0];
+  const int64_t k = op.integer(Attr::kK);
+  RETURN_IF_ERROR(op.budget().Fit(kScratchBytes * array.element_count()));
+  const Literal keys = OrderKeys(array, op.flag(Attr::kLargest));
   Dims dims = array.dims();
   const int64_t length = std::exchange(dims.back(), k);
   Literal indices = Literal::Uninitialized(Type::kS32, dims);
@@ -273,7 +274,7 @@ StatusOr<Literal> TopK(const Literal& array, int64_t k, bool largest, Budget& bu
   Dims chosen;
   Dims row(length);
   for (int64_t start = 0; start < array.element_count(); start += length) {
-    RETURN_IF_ERROR(budget.Spend(length));
+    RETURN_IF_ERROR(op.budget().Spend(length));
     std::iota(row.begin(), row.end(), start);
     PartialSort(keys.data<uint64_t>().data(), row, k);
     for (const int64_t position : std::span(row).first(k)) {

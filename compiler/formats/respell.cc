@@ -144,6 +144,51 @@ Status ComputeInDoublePrecision(Instruction& op, Builder& b) {
   return Become(op, kConvert, {b.Add(op.opcode, wide, {b.Add(kConvert, wide, op.operands)})});
 }
 
+bool Calls(const Instruction& op, std::string_view target) {
+  return op.opcode == kCustomCall && op.attributes.bytes(Attr::kCustomCallTarget) == target;
+}
+
+struct Renaming {
+  std::string_view old_target;
+  std::string_view target;
+};
+
+// What older versions of JAX and XLA called the same custom calls.
+constexpr Renaming kRenamings[] = {
+    {"ProductOfElementaryHouseholderReflectors", "cusolver_orgqr_ffi"},
+    {"Qr", "cusolver_geqrf_ffi"},
+    {"cu_threefry2x32", "cu_threefry2x32_ffi"},
+    {"cublas_getrf_batched", "cusolver_getrf_ffi"},
+    {"cuda_threefry2x32", "cu_threefry2x32_ffi"},
+    {"cusolver_getrf", "cusolver_getrf_ffi"},
+};
+
+const Renaming* RenamingOf(const Instruction& op) {
+  return std::ranges::find_if(kRenamings,
+                              [&](const Renaming& row) { return Calls(op, row.old_target); });
+}
+
+Status Rename(Instruction& op, Builder& b) {
+  op.attributes.SetBytes(Attr::kCustomCallTarget, std::string(RenamingOf(op)->target));
+  // The old LU calls also give their workspace, which holds nothing of use.
+  std::vector<Shape> results = op.shape.elements;
+  if (!Calls(op, "cusolver_getrf_ffi") || results.size() != 4 || !results[3].is_array())
+    return OkStatus();
+  Instruction* workspace = b.Full(results[3].type, results[3].dims, 0);
+  results.pop_back();
+  Instructions parts =
+      b.Untuple(b.Add(kCustomCall, Shape::Tuple(results), op.operands, op.attributes));
+  parts.push_back(workspace);
+  return Become(op, kTuple, std::move(parts));
+}
+
+Status BecomeTopK(Instruction& op, Builder& /*b*/) {
+  REQUIRE(!op.shape.elements.empty() && !op.shape.elements[0].dims.empty(),
+          "TopK gives (values, indices), not {}", ToString(op.shape));
+  const int64_t k = op.shape.elements[0].dims.back();
+  return Become(op, kTopK, op.operands, Attributes().Set(Attr::kK, k).Set(Attr::kLargest, true));
+}
+
 struct Spelling {
   bool (*applies)(const Instruction& op);
   // Adds what `op` is to use, and changes `op` itself.
@@ -159,6 +204,11 @@ constexpr Spelling kSpellings[] = {
     {ScansOneArray, WrapScan},
     {[](const Instruction& op) { return op.flag(Attr::kHighestAccuracy); },
      ComputeInDoublePrecision},
+    {[](const Instruction& op) {
+       return op.opcode == kCustomCall && RenamingOf(op) != std::end(kRenamings);
+     },
+     Rename},
+    {[](const Instruction& op) { return Calls(op, "TopK"); }, BecomeTopK},
 };
 
 const Spelling* SpellingOf(const std::unique_ptr<Instruction>& op) {

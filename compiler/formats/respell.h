@@ -7,6 +7,7 @@
 //   a reducer that returns a tuple of one   one that returns the element
 //   a scan whose body returns one array     one that returns a tuple
 //   result_accuracy                         the function in f64, rounded once
+//   custom calls of older JAX and XLA       under today's names; TopK as `topk`
 #pragma once
 
 #include "compiler/hlo/module.h"

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "support/digest.h"
+#include "support/varint.h"
 
 namespace hlod {
 namespace {
@@ -19,11 +20,7 @@ class Encoder {
   }
 
  private:
-  void Put(int64_t number) {
-    uint64_t rest = number;
-    for (; rest >= 0x80; rest >>= 7) out_ += static_cast<char>(rest | 0x80);
-    out_ += static_cast<char>(rest);
-  }
+  void Put(int64_t number) { AppendVarint(number, out_); }
 
   void Put(std::string_view bytes) {
     Put(std::ssize(bytes));

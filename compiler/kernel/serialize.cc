@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "compiler/kernel/kernel.h"
+#include "support/varint.h"
 
 namespace hlod {
 namespace {
@@ -66,9 +67,7 @@ class Writer {
   void Write(const T& x) {
     if constexpr (Scalar<T>) {
       // Adding one keeps kNoNode, the only common negative number, to one byte.
-      uint64_t word = static_cast<uint64_t>(x) + 1;
-      for (; word >= 0x80; word >>= 7) bytes_ += static_cast<char>(word | 0x80);
-      bytes_ += static_cast<char>(word);
+      AppendVarint(static_cast<uint64_t>(x) + 1, bytes_);
     } else if constexpr (std::ranges::range<T>) {
       Write(x.size());
       for (const auto& element : x) Write(element);
@@ -99,25 +98,20 @@ class Writer {
 
 class Reader {
  public:
-  explicit Reader(std::string_view bytes) : bytes_(bytes) {}
+  explicit Reader(std::string_view bytes)
+      : in_(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())) {}
 
   template <typename... T>
   void operator()(T&... fields) {
     (Read(fields), ...);
   }
-  bool read_exactly_all() const { return ok_ && bytes_.empty(); }
+  bool read_exactly_all() const { return ok_ && in_.BytesUntilLimit() == 0; }
 
  private:
   uint64_t Word() {
     uint64_t word = 0;
-    for (int shift = 0; shift < 64 && !bytes_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(bytes_.front());
-      bytes_.remove_prefix(1);
-      word |= uint64_t{byte & 0x7Fu} << shift;
-      if (byte < 0x80) return word - 1;
-    }
-    ok_ = false;
-    return 0;
+    ok_ = ok_ && in_.ReadVarint64(&word);
+    return ok_ ? word - 1 : 0;
   }
 
   template <typename T>
@@ -126,7 +120,7 @@ class Reader {
       x = static_cast<T>(Word());
     } else if constexpr (std::ranges::range<T>) {
       const uint64_t size = Word();
-      ok_ = ok_ && size <= bytes_.size();
+      ok_ = ok_ && size <= in_.BytesUntilLimit();
       x.resize(ok_ ? size : 0);
       for (auto& element : x) Read(element);
     } else {
@@ -162,7 +156,7 @@ class Reader {
     }
   }
 
-  std::string_view bytes_;
+  google::protobuf::io::CodedInputStream in_;
   bool ok_ = true;
 };
 

@@ -57,9 +57,9 @@ Status LoadToolchain(WorkerState& state) {
                      {"libdevice", Digest::Of(state.toolkit->libdevice()).Hex()},
                      {"location", state.toolkit->location()}};
   for (const Target& target : KnownTargets()) {
-    const StatusOr<std::string> assembler = state.toolkit->AssemblerVersionFor(target);
+    const auto assembler = state.toolkit->AssemblerFor(target);
     state.toolchain["assemblers"][target.name()] =
-        assembler.ok() ? Json(*assembler) : ErrorToJson(assembler.status());
+        assembler.ok() ? Json((*assembler)->version()) : ErrorToJson(assembler.status());
   }
   return OkStatus();
 }

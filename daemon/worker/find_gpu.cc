@@ -4,17 +4,17 @@
 #include <array>
 
 #include <absl/cleanup/cleanup.h>
-#include <dlfcn.h>
 
 #include "daemon/worker/tasks.h"
+#include "support/shared_library.h"
 
 namespace hlod {
 namespace {
 
 // Calls a function of NVML, all of which return 0 for success.
 template <typename... Args>
-bool Call(void* library, const char* name, Args... args) {
-  const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(library, name));
+bool Call(const SharedLibrary& library, const char* name, Args... args) {
+  const auto function = library.Find<int(Args...)>(name);
   return function != nullptr && function(args...) == 0;
 }
 
@@ -22,8 +22,9 @@ bool Call(void* library, const char* name, Args... args) {
 
 StatusOr<Packet> FindGpu(WorkerState& /*state*/, const Packet& /*task*/) {
   Packet result{.json = Json::object()};
-  void* nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (nvml == nullptr || !Call(nvml, "nvmlInit_v2")) return result;
+  const StatusOr<SharedLibrary> library = SharedLibrary::Open("libnvidia-ml.so.1");
+  if (!library.ok() || !Call(*library, "nvmlInit_v2")) return result;
+  const SharedLibrary nvml = *library;
   const absl::Cleanup shutdown = [nvml] { Call(nvml, "nvmlShutdown"); };
 
   std::array<char, 96> text{};

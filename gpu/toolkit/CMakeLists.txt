@@ -1,1 +1,1 @@
-hlod_library(toolkit hlod_config ${CMAKE_DL_LIBS})
+hlod_library(toolkit hlod_config)

@@ -8,11 +8,12 @@
 #include <vector>
 
 #include <absl/cleanup/cleanup.h>
-#include <dlfcn.h>
 
 #include "gpu/toolkit/assembler.h"
 #include "gpu/toolkit/joined_module.h"
 #include "gpu/toolkit/separate_cubin.h"
+#include "support/diagnostic.h"
+#include "support/shared_library.h"
 
 namespace hlod {
 namespace {
@@ -25,6 +26,11 @@ constexpr int kInputPtx = 2;
 struct Getter {
   int (*size)(Handle, size_t*) = nullptr;
   int (*bytes)(Handle, void*) = nullptr;
+
+  Status Bind(const SharedLibrary& library, const std::string& name) {
+    RETURN_IF_ERROR(library.Bind(name + "Size", size));
+    return library.Bind(name, bytes);
+  }
 
   std::string Bytes(Handle link) const {
     size_t count = 0;
@@ -42,14 +48,8 @@ struct Getter {
 class NvJitLink final : public Assembler {
  public:
   Status Load(const std::string& path) {
-    // Never closed: the library leaves destructors behind for its thread-local data.
-    library_ = dlopen(path.c_str(), RTLD_LAZY | RTLD_LOCAL);
-    if (library_ == nullptr) return Unavailable("{}", dlerror());
-    const bool bound = Bind("Create", create_) && Bind("Destroy", destroy_) &&
-                       Bind("AddData", add_data_) && Bind("Complete", complete_) &&
-                       Bind("GetLinkedCubin", cubin_) && Bind("GetInfoLog", info_log_) &&
-                       Bind("GetErrorLog", error_log_) && Bind("Version", get_version_);
-    if (!bound) return Unavailable("{} lacks functions that hlod needs", path);
+    ASSIGN_OR_RETURN(const SharedLibrary library, SharedLibrary::Open(path));
+    RETURN_IF_ERROR(Within(path, Bind(library)));
 
     // Linking nothing takes a millisecond and shows that the options are known. The cubin names
     // the patch release, which nvJitLinkVersion leaves out.
@@ -137,17 +137,18 @@ class NvJitLink final : public Assembler {
     return log.empty() ? Internal("error {}", result) : Internal("{}", log);
   }
 
-  template <typename Function>
-  bool Bind(const std::string& name, Function*& function) {
-    function = reinterpret_cast<Function*>(dlsym(library_, ("nvJitLink" + name).c_str()));
-    return function != nullptr;
+  Status Bind(const SharedLibrary& library) {
+    Status status = library.Bind("nvJitLinkCreate", create_);
+    status.Update(library.Bind("nvJitLinkDestroy", destroy_));
+    status.Update(library.Bind("nvJitLinkAddData", add_data_));
+    status.Update(library.Bind("nvJitLinkComplete", complete_));
+    status.Update(library.Bind("nvJitLinkVersion", get_version_));
+    status.Update(cubin_.Bind(library, "nvJitLinkGetLinkedCubin"));
+    status.Update(info_log_.Bind(library, "nvJitLinkGetInfoLog"));
+    status.Update(error_log_.Bind(library, "nvJitLinkGetErrorLog"));
+    return status;
   }
 
-  bool Bind(const std::string& name, Getter& getter) {
-    return Bind(name + "Size", getter.size) && Bind(name, getter.bytes);
-  }
-
-  void* library_ = nullptr;
   int (*create_)(Handle*, uint32_t, const char* const*) = nullptr;
   int (*destroy_)(Handle*) = nullptr;
   int (*add_data_)(Handle, int, const void*, size_t, const char*) = nullptr;

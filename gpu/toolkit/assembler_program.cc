@@ -17,19 +17,11 @@
 namespace hlod {
 namespace {
 
-struct OpenFile {
-  explicit OpenFile(int descriptor) : fd(descriptor) {}
-  OpenFile(const OpenFile&) = delete;
-  ~OpenFile() {
-    if (fd >= 0) close(fd);
-  }
+Descriptor MemoryFile() { return Descriptor(memfd_create("ptxas", MFD_CLOEXEC)); }
 
-  StatusOr<std::string> Read() const { return ReadFile(fmt::format("/proc/self/fd/{}", fd)); }
-
-  int fd;
-};
-
-OpenFile MemoryFile() { return OpenFile(memfd_create("ptxas", MFD_CLOEXEC)); }
+StatusOr<std::string> ContentsOf(const Descriptor& file) {
+  return ReadFile(fmt::format("/proc/self/fd/{}", file.get()));
+}
 
 class Ptxas final : public Assembler {
  public:
@@ -67,10 +59,10 @@ class Ptxas final : public Assembler {
   };
 
   StatusOr<Streams> Execute(std::vector<const char*> arguments, std::string_view input) const {
-    const OpenFile in = MemoryFile();
-    const OpenFile out = MemoryFile();
-    const OpenFile log = MemoryFile();
-    if (write(in.fd, input.data(), input.size()) != std::ssize(input)) {
+    const Descriptor in = MemoryFile();
+    const Descriptor out = MemoryFile();
+    const Descriptor log = MemoryFile();
+    if (write(in.get(), input.data(), input.size()) != std::ssize(input)) {
       return ResourceExhausted("cannot hand over the PTX: {}", std::strerror(errno));
     }
     arguments.insert(arguments.begin(), "ptxas");
@@ -79,7 +71,7 @@ class Ptxas final : public Assembler {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     int next = 0;
-    for (const int fd : {in.fd, out.fd, log.fd, program_.fd}) {
+    for (const int fd : {in.get(), out.get(), log.get(), program_.get()}) {
       posix_spawn_file_actions_adddup2(&actions, fd, next++);
     }
     pid_t child = 0;
@@ -92,18 +84,18 @@ class Ptxas final : public Assembler {
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
     Streams streams;
-    ASSIGN_OR_RETURN(streams.log, log.Read());
+    ASSIGN_OR_RETURN(streams.log, ContentsOf(log));
     if (status != 0) {
       if (streams.log.find("Memory allocation failure") != std::string::npos) {
         return ResourceExhausted("out of memory");
       }
       return streams.log.empty() ? Internal("it died silently") : Internal("{}", streams.log);
     }
-    ASSIGN_OR_RETURN(streams.out, out.Read());
+    ASSIGN_OR_RETURN(streams.out, ContentsOf(out));
     return streams;
   }
 
-  OpenFile program_;
+  Descriptor program_;
   Release release_;
 };
 

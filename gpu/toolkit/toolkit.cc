@@ -1,19 +1,15 @@
 #include "gpu/toolkit/toolkit.h"
 
-#include <algorithm>
-#include <array>
-#include <charconv>
 #include <filesystem>
 #include <utility>
 
-#include <pwd.h>
 #include <unistd.h>
 
 #include "config/toolkit_places.h"
-#include "gpu/toolkit/assembler.h"
 #include "gpu/toolkit/assembler_faults.h"
 #include "support/diagnostic.h"
 #include "support/files.h"
+#include "support/process.h"
 
 namespace hlod {
 namespace {
@@ -28,34 +24,14 @@ constexpr std::string_view kLibraryNames[] = {"libnvJitLink.so.13", "libnvJitLin
 // Where ./dev unpacks NVIDIA's wheels, under the home folder.
 constexpr std::string_view kWheels = ".cache/hlod-dev/cuda/nvidia/cu13";
 
-std::string_view TakeUntil(std::string_view& text, char separator) {
-  const std::string_view first = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(text.size(), first.size() + 1));
-  return first;
-}
-
 bool Exists(const fs::path& path) { return access(path.c_str(), R_OK) == 0; }
-
-std::string AccountHome() {
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> strings{};
-  getpwuid_r(geteuid(), &entry, strings.data(), strings.size(), &found);
-  return found != nullptr ? found->pw_dir : "";
-}
 
 std::vector<fs::path> PlacesToSearch() {
   if (const std::optional<fs::path> only = NamedToolkit()) return {*only};
 
-  std::vector<fs::path> places = UsualToolkits();
-  const auto add = [&](const fs::path& place) {
-    if (place.is_absolute() && std::ranges::count(places, place) == 0) places.push_back(place);
-  };
-  // Before Debian's own toolkit, which is too old for the newest targets.
-  add(fs::path(ExpandHome("~")) / kWheels);
-  add(fs::path(AccountHome()) / kWheels);
-  add("/usr");
-  return places;
+  // The wheels come before Debian's own toolkit, which is too old for the newest targets.
+  const fs::path homes[] = {ExpandHome("~"), Account::Of().value_or(Account()).home};
+  return UsualToolkits({}, {homes[0] / kWheels, homes[1] / kWheels, "/usr"});
 }
 
 StatusOr<std::string> ReadLibdevice(const fs::path& place) {
@@ -91,110 +67,56 @@ std::unique_ptr<Assembler> FindFixedAssembler(std::span<const fs::path> places) 
   return nullptr;
 }
 
-// Sets `number` from a line such as "Used 14 registers", given " registers".
-void ReadNumberBefore(std::string_view unit, std::string_view line, int64_t& number) {
-  const size_t end = line.find(unit);
-  if (end == std::string_view::npos) return;
-  line = line.substr(0, end);
-  line.remove_prefix(line.find_last_not_of("0123456789") + 1);
-  std::from_chars(line.data(), line.data() + line.size(), number);
-}
+}  // namespace
 
-std::vector<KernelResources> ParseReport(std::string_view report) {
-  std::vector<KernelResources> kernels;
-  bool within_entry = false;  // The functions that a kernel calls have lines of their own.
-  while (!report.empty()) {
-    std::string_view line = TakeUntil(report, '\n');
-    if (line.find("Compiling entry function '") != std::string_view::npos) {
-      TakeUntil(line, '\'');
-      kernels.push_back({.name = std::string(TakeUntil(line, '\''))});
-    } else if (line.find("Function properties for ") != std::string_view::npos) {
-      within_entry = !kernels.empty() && line.ends_with(" " + kernels.back().name);
-    } else if (within_entry) {
-      ReadNumberBefore(" registers", line, kernels.back().registers);
-      ReadNumberBefore(" bytes stack frame", line, kernels.back().stack_bytes);
-      ReadNumberBefore(" bytes spill stores", line, kernels.back().spill_bytes);
-      ReadNumberBefore(" bytes smem", line, kernels.back().shared_bytes);
+StatusOr<std::unique_ptr<Toolkit>> Toolkit::Find() {
+  std::vector<std::string> tried;
+  const std::vector<fs::path> places = PlacesToSearch();
+  for (const fs::path& place : places) {
+    auto toolkit = std::make_unique<Toolkit>();
+    const Status status = toolkit->Open(place);
+    if (status.ok()) {
+      if (!SuitsEveryTarget(*toolkit->assembler_)) toolkit->fixed_ = FindFixedAssembler(places);
+      return toolkit;
     }
+    tried.push_back(fmt::format("{} ({})", place.string(), Message(status)));
   }
-  return kernels;
+  return WithHint(Unavailable("no CUDA Toolkit in {}", Join(tried, ", ")),
+                  "install the CUDA Toolkit, or run `./dev build` to fetch the parts that hlod "
+                  "needs; HLOD_CUDA_DIR, if set, is the only place searched");
 }
 
-class InstalledToolkit final : public Toolkit {
- public:
-  static StatusOr<std::unique_ptr<Toolkit>> Open(const fs::path& place,
-                                                 std::span<const fs::path> all_places) {
-    auto toolkit = std::make_unique<InstalledToolkit>();
-    toolkit->location_ = place;
-    ASSIGN_OR_RETURN(toolkit->libdevice_, ReadLibdevice(place));
-    ASSIGN_OR_RETURN(toolkit->assembler_, FindAssembler(place));
-    if (!SuitsEveryTarget(*toolkit->assembler_)) toolkit->fixed_ = FindFixedAssembler(all_places);
-    return toolkit;
-  }
+Status Toolkit::Open(const std::string& place) {
+  location_ = place;
+  ASSIGN_OR_RETURN(libdevice_, ReadLibdevice(place));
+  ASSIGN_OR_RETURN(assembler_, FindAssembler(place));
+  return OkStatus();
+}
 
-  std::string_view libdevice() const override { return libdevice_; }
-  std::string assembler_version() const override { return assembler_->version(); }
-  std::string location() const override { return location_; }
+StatusOr<const Assembler*> Toolkit::AssemblerFor(const Target& target) const {
+  if (!MiscompilesDivergence(assembler_->release(), target)) return assembler_.get();
+  if (fixed_ != nullptr) return fixed_.get();
+  return WithHint(
+      Unavailable("{} in {} is too old for {}: before CUDA 13.2.2, nested branches could get "
+                  "wrong code",
+                  assembler_version(), location_, target.name()),
+      "install a later CUDA Toolkit, or run `pip install --target DIR nvidia-nvjitlink==13.2.86 "
+      "nvidia-nvvm` and set HLOD_CUDA_DIR=DIR/nvidia/cu13; then run `hloc stop`");
+}
 
-  StatusOr<std::string> AssemblerVersionFor(const Target& target) const override {
-    ASSIGN_OR_RETURN(const Assembler* assembler, AssemblerFor(target));
-    return assembler->version();
-  }
-
-  StatusOr<Assembly> AssembleAndReport(std::string_view ptx, const Target& target) const override {
-    ASSIGN_OR_RETURN(Assembler::Output output, Run({&ptx, 1}, target));
-    return Assembly{std::move(output.cubins.front()), ParseReport(output.report)};
-  }
-
-  StatusOr<std::vector<std::string>> Assemble(std::span<const std::string_view> modules,
-                                              const Target& target) const override {
-    ASSIGN_OR_RETURN(Assembler::Output output, Run(modules, target));
-    return std::move(output.cubins);
-  }
-
- private:
-  StatusOr<const Assembler*> AssemblerFor(const Target& target) const {
-    if (!MiscompilesDivergence(assembler_->release(), target)) return assembler_.get();
-    if (fixed_ != nullptr) return fixed_.get();
-    return WithHint(
-        Unavailable("{} in {} is too old for {}: before CUDA 13.2.2, nested branches could get "
-                    "wrong code",
-                    assembler_version(), location_, target.name()),
-        "install a later CUDA Toolkit, or run `pip install --target DIR nvidia-nvjitlink==13.2.86 "
-        "nvidia-nvvm` and set HLOD_CUDA_DIR=DIR/nvidia/cu13; then run `hloc stop`");
-  }
-
-  StatusOr<Assembler::Output> Run(std::span<const std::string_view> modules,
-                                  const Target& target) const {
-    ASSIGN_OR_RETURN(const Assembler* assembler, AssemblerFor(target));
-    StatusOr<Assembler::Output> output = assembler->Run(modules, target);
-    if (output.ok()) return output;
+StatusOr<std::vector<std::string>> Toolkit::Assemble(std::span<const std::string_view> modules,
+                                                     const Target& target,
+                                                     std::string* report) const {
+  ASSIGN_OR_RETURN(const Assembler* assembler, AssemblerFor(target));
+  StatusOr<Assembler::Output> output = assembler->Run(modules, target);
+  if (!output.ok()) {
     const std::string_view log = Message(output.status());
     return ErrorMaker{output.status().code()}("{} failed to assemble for {}: {}",
                                               assembler->version(), target.name(),
                                               log.substr(0, log.find_last_not_of('\n') + 1));
   }
-
-  std::string location_;
-  std::string libdevice_;
-  std::unique_ptr<Assembler> assembler_;
-  std::unique_ptr<Assembler> fixed_;  // For the targets that `assembler_` gets wrong.
-};
-
-}  // namespace
-
-StatusOr<std::unique_ptr<Toolkit>> Toolkit::Find() {
-  std::string tried;
-  const std::vector<fs::path> places = PlacesToSearch();
-  for (const fs::path& place : places) {
-    StatusOr<std::unique_ptr<Toolkit>> toolkit = InstalledToolkit::Open(place, places);
-    if (toolkit.ok()) return toolkit;
-    tried += fmt::format("{}{} ({})", tried.empty() ? "" : ", ", place.string(),
-                         Message(toolkit.status()));
-  }
-  return WithHint(Unavailable("no CUDA Toolkit in {}", tried),
-                  "install the CUDA Toolkit, or run `./dev build` to fetch the parts that hlod "
-                  "needs; HLOD_CUDA_DIR, if set, is the only place searched");
+  if (report != nullptr) *report = std::move(output->report);
+  return std::move(output->cubins);
 }
 
 }  // namespace hlod

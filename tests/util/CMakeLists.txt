@@ -1,1 +1,1 @@
-hlod_library(test_util hlod_formats)
+hlod_library(test_util hlod_formats hlod_toolkit)

@@ -65,7 +65,8 @@ def _local_hlod_impl(ctx):
     ctx.symlink(_find(ctx, prefix, libraries, "prefix"), "lib/libhlod.so.1")
 
     cuda = (ctx.attr.cuda_dir or ctx.getenv("HLOD_CUDA_DIR") or ctx.getenv("CUDA_HOME") or
-            _prefix_of(ctx, "ptxas") or "/usr/local/cuda")
+            ctx.getenv("CUDA_PATH") or _prefix_of(ctx, "nvcc") or _prefix_of(ctx, "ptxas") or
+            "/usr/local/cuda")
     assembler = _find(ctx, cuda, _ASSEMBLERS, "cuda_dir")
     ctx.symlink(assembler, "cuda/" + assembler.basename)
     ctx.symlink(_find(ctx, cuda, _LIBDEVICES, "cuda_dir"), "cuda/libdevice.10.bc")

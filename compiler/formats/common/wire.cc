@@ -2,20 +2,22 @@
 
 #include <cstdint>
 
+#include <google/protobuf/io/coded_stream.h>
+
 namespace hlod::formats {
 
 std::optional<FirstField> FindFirstField(std::string_view bytes) {
   constexpr char kTag = 0x0A;
   constexpr size_t kMaxLengthBytes = 5;
   if (!bytes.starts_with(kTag)) return std::nullopt;
+  const std::string_view head = bytes.substr(1, kMaxLengthBytes);
+  google::protobuf::io::CodedInputStream in(reinterpret_cast<const uint8_t*>(head.data()),
+                                            static_cast<int>(head.size()));
   uint64_t length = 0;
-  for (size_t i = 1; i < bytes.size() && i <= kMaxLengthBytes; ++i) {
-    length |= static_cast<uint64_t>(bytes[i] & 0x7F) << (7 * (i - 1));
-    if ((bytes[i] & 0x80) != 0) continue;
-    const std::string_view contents = bytes.substr(i + 1, length);
-    return FirstField{contents, bytes.substr(i + 1 + contents.size()), contents.size() == length};
-  }
-  return std::nullopt;
+  if (!in.ReadVarint64(&length)) return std::nullopt;
+  bytes.remove_prefix(1 + in.CurrentPosition());
+  const std::string_view contents = bytes.substr(0, length);
+  return FirstField{contents, bytes.substr(contents.size()), contents.size() == length};
 }
 
 bool StartsWithControl(std::string_view bytes) {

@@ -10,13 +10,13 @@
 #include <google/protobuf/io/coded_stream.h>
 
 #include "compiler/formats/proto/xla_hlo.pb.h"
+#include "support/varint.h"
 
 namespace hlod::formats {
 namespace {
 
 using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
-using google::protobuf::io::CodedOutputStream;
 
 constexpr size_t kLargeBytes = 64 << 10;
 
@@ -57,10 +57,9 @@ std::vector<Field> FieldsOf(std::string_view message) {
 }
 
 void AppendField(std::string& message, int number, std::string_view contents) {
-  uint8_t head[10];
-  uint8_t* end = CodedOutputStream::WriteVarint32ToArray(number << 3 | kWithLength, head);
-  end = CodedOutputStream::WriteVarint32ToArray(contents.size(), end);
-  message.append(head, end).append(contents);
+  AppendVarint(number << 3 | kWithLength, message);
+  AppendVarint(contents.size(), message);
+  message += contents;
 }
 
 // Copies a message, with `slim(contents, place)` for the contents of each large field of a number.

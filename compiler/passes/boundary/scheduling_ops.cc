@@ -13,10 +13,8 @@ namespace {
 Instruction* StartNow(const Instruction& start, Opcode synchronous, Builder& b) {
   const std::vector<Shape>& parts = start.shape.elements;
   Instruction* operands = b.Tuple(start.operands);
-  if (!Compatible(operands->shape, parts[0])) {
-    operands =
-        Compatible(start.operands[0]->shape, parts[0]) ? start.operands[0] : Zeros(b, parts[0]);
-  }
+  // A collective holds a lone operand as it is.
+  if (!Compatible(operands->shape, parts[0])) operands = start.operands[0];
   Instructions elements = {
       operands, b.Add(synchronous, parts[1], start.operands, start.attributes, start.called)};
   for (size_t i = 2; i < parts.size(); ++i) elements.push_back(Zeros(b, parts[i]));

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "compiler/eval/gamma_calls.h"
-#include "compiler/hlo/verifier.h"
 #include "compiler/passes/expand/random_bits.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
@@ -26,26 +25,11 @@ StatusOr<Instruction*> ExpandThreeFry(const Instruction& call, Builder& b) {
   return b.Tuple({low, high});
 }
 
-StatusOr<Instruction*> ExpandTopK(const Instruction& call, Builder& b) {
-  if (call.shape.elements.empty() || call.shape.elements[0].dims.empty()) {
-    return InvalidArgument("TopK gives (values, indices), not {}", ToString(call.shape));
-  }
-  const int64_t k = call.shape.elements[0].dims.back();
-  Instruction* top = b.Add(Opcode::kTopK, call.shape, call.operands,
-                           Attributes().Set(Attr::kK, k).Set(Attr::kLargest, true));
-  ASSIGN_OR_RETURN(top->shape, InferShape(*top));
-  return top;
-}
-
 StatusOr<Instruction*> Expand(const Instruction& call, uint64_t seed, Builder& b) {
   const std::string& target = call.attributes.bytes(Attr::kCustomCallTarget);
   if (target == "AllocateBuffer") return Zeros(b, call.shape);
   if (target == "GetRngSeed") return b.Integer(Type::kU64, seed);
-  if (target == "TopK") return ExpandTopK(call, b);
-  if (target == "cu_threefry2x32_ffi" || target == "cu_threefry2x32" ||
-      target == "cuda_threefry2x32") {
-    return ExpandThreeFry(call, b);
-  }
+  if (target == "cu_threefry2x32_ffi") return ExpandThreeFry(call, b);
   if (eval::IsGammaCall(call)) return eval::BuildGammaCall(b, call);
   return IsXlaLibraryCall(call) ? BuildXlaLibraryCall(b, call) : nullptr;
 }

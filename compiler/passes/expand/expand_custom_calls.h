@@ -1,4 +1,4 @@
-// Turns the custom calls that only stand for ordinary operations into those: ThreeFry, TopK,
+// Turns the custom calls that only stand for ordinary operations into those: ThreeFry,
 // AllocateBuffer, GetRngSeed, lgamma, digamma and XLA's calls of cuBLAS and cuDNN. The verifier
 // knows no custom call, so their shapes are checked here.
 #pragma once

@@ -199,13 +199,6 @@ class SolverCall {
                       {PerMatrix(a, Type::kS32, {r}), PerMatrix(a, Type::kS32)});
   }
 
-  // Older versions of JAX add a workspace to the results.
-  StatusOr<Instructions> LuWithWorkspace() {
-    if (call_.shape.elements.size() != 4) return Malformed();
-    ASSIGN_OR_RETURN(const Instructions results, Lu());
-    return Joined(results, {Zeros(b_, call_.shape.elements.back())});
-  }
-
   StatusOr<Instructions> Permutation() {
     const Dims& dims = call_.dims();
     const Dims& pivot_dims = Operand(0)->dims();
@@ -449,13 +442,9 @@ class SolverCall {
 const SolverCall::Form SolverCall::kForms[] = {
     {"cusolver_potrf_ffi", 1, 0, 2, &SolverCall::Cholesky},
     {"cusolver_getrf_ffi", 1, 0, 2, &SolverCall::Lu},
-    {"cublas_getrf_batched", 1, 0, 2, &SolverCall::LuWithWorkspace},
-    {"cusolver_getrf", 1, 0, 2, &SolverCall::LuWithWorkspace},
     {"cu_lu_pivots_to_permutation", 1, 0, 1, &SolverCall::Permutation},
     {"cusolver_geqrf_ffi", 1, 0, 2, &SolverCall::Qr},
     {"cusolver_orgqr_ffi", 2, 0, 2, &SolverCall::FormQ},
-    {"Qr", 1, 0, 2, &SolverCall::Qr},
-    {"ProductOfElementaryHouseholderReflectors", 2, 0, 2, &SolverCall::FormQ},
     {"cuhybrid_geqp3", 2, 0, 2, &SolverCall::PivotedQr},
     {"cusolver_ormqr_ffi", 3, 2, 2, &SolverCall::MultiplyByQ},
     {"cusolver_syevd_ffi", 1, 0, 2, &SolverCall::Eigenvectors},

@@ -60,7 +60,6 @@ std::vector<double> Multiply(std::span<double> lhs, std::span<double> rhs, int64
 }
 
 double Activate(Matmul::Activation activation, double x) {
-  if (activation == Matmul::RELU) return x < 0 ? 0 : x;
   if (activation != Matmul::GELU) return x;
   const double scale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return 0.5 * x * (1 + std::tanh(scale * (x + 0.044715 * x * x * x)));

@@ -1,1 +1,1 @@
-hlod_library(cuda hlod_runtime ${CMAKE_DL_LIBS})
+hlod_library(cuda hlod_runtime)

@@ -5,8 +5,8 @@
 namespace hlod::cuda {
 
 StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal) {
-  ASSIGN_OR_RETURN(const SharedLibrary driver,
-                   SharedLibrary::Open(DriverApi::kSpec, /*cuda_13=*/false));
+  ASSIGN_OR_RETURN(const NvidiaLibrary driver,
+                   NvidiaLibrary::Open(DriverApi::kSpec, /*cuda_13=*/false));
   std::unique_ptr<Context> context(new Context(driver));
   const Status status = context->Start(ordinal);
   if (status.ok()) return context;

@@ -38,7 +38,7 @@ class Context {
   Handle stream = nullptr;  // Where work goes now: the device's stream, or one that is capturing.
 
  private:
-  explicit Context(const SharedLibrary& driver) : api{driver} {}
+  explicit Context(const NvidiaLibrary& driver) : api{driver} {}
 
   Status Start(int ordinal);
 

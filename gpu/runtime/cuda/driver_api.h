@@ -148,7 +148,7 @@ struct ConditionalNode {
 struct DriverApi {
   static constexpr LibrarySpec kSpec = {"the CUDA driver", "cuInit", "libcuda.so.1", "libcuda.so.1",
                                         "cuGetErrorName"};
-  SharedLibrary library;
+  NvidiaLibrary library;
   HLOD_DRIVER_FUNCTIONS(HLOD_DECLARE_FUNCTION)
 };
 

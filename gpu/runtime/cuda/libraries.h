@@ -37,7 +37,7 @@ class Libraries {
   StatusOr<const Api*> Get() {
     auto& loaded = std::get<std::unique_ptr<Api>>(apis_);
     if (loaded != nullptr) return loaded.get();
-    const StatusOr<SharedLibrary> library = SharedLibrary::Open(Api::kSpec, context_.cuda_13);
+    const StatusOr<NvidiaLibrary> library = NvidiaLibrary::Open(Api::kSpec, context_.cuda_13);
     RETURN_IF_ERROR(WithHint(library.status(),
                              "install it and add its folder to LD_LIBRARY_PATH, or compile the "
                              "module with --no-libraries"));

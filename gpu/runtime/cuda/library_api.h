@@ -46,9 +46,7 @@
   C(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2)      \
   C(CUBLASLT_REDUCTION_SCHEME_MASK, 7)              \
   C(CUBLASLT_EPILOGUE_DEFAULT, 1)                   \
-  C(CUBLASLT_EPILOGUE_RELU, 2)                      \
   C(CUBLASLT_EPILOGUE_BIAS, 4)                      \
-  C(CUBLASLT_EPILOGUE_RELU_BIAS, 6)                 \
   C(CUBLASLT_EPILOGUE_GELU, 32)                     \
   C(CUBLASLT_EPILOGUE_GELU_BIAS, 36)                \
   C(CUSOLVER_EIG_MODE_NOVECTOR, 0)                  \
@@ -288,7 +286,7 @@ struct CublasLtApi {
                                         "libcublasLt.so.12", "cublasLtGetStatusName"};
   Status Start() { return cublasLtCreate(handle.Receive(cublasLtDestroy)); }
 
-  SharedLibrary library;
+  NvidiaLibrary library;
   HLOD_CUBLASLT_FUNCTIONS(HLOD_DECLARE_FUNCTION)
   Owned handle;
 };
@@ -298,7 +296,7 @@ struct CudnnApi {
                                         "cudnnGetErrorString"};
   Status Start() { return cudnnCreate(handle.Receive(cudnnDestroy)); }
 
-  SharedLibrary library;
+  NvidiaLibrary library;
   HLOD_CUDNN_FUNCTIONS(HLOD_DECLARE_FUNCTION)
   Owned handle;
 };
@@ -308,7 +306,7 @@ struct CufftApi {
                                         "libcufft.so.11"};
   static Status Start() { return OkStatus(); }
 
-  SharedLibrary library;
+  NvidiaLibrary library;
   HLOD_CUFFT_FUNCTIONS(HLOD_DECLARE_FUNCTION)
 };
 
@@ -317,7 +315,7 @@ struct CublasApi {
                                         "libcublas.so.12", "cublasGetStatusName"};
   Status Start() { return cublasCreate_v2(handle.Receive(cublasDestroy_v2)); }
 
-  SharedLibrary library;
+  NvidiaLibrary library;
   HLOD_CUBLAS_FUNCTIONS(HLOD_DECLARE_FUNCTION, HLOD_DECLARE_TYPED_FUNCTION)
   Owned handle;
 };
@@ -327,7 +325,7 @@ struct CusolverApi {
                                         "libcusolver.so.11"};
   Status Start() { return cusolverDnCreate(handle.Receive(cusolverDnDestroy)); }
 
-  SharedLibrary library;
+  NvidiaLibrary library;
   HLOD_CUSOLVER_FUNCTIONS(HLOD_DECLARE_FUNCTION, HLOD_DECLARE_TYPED_FUNCTION)
   Owned handle;
 };
@@ -337,7 +335,7 @@ struct CusparseApi {
                                         "libcusparse.so.12", "cusparseGetErrorName"};
   Status Start() { return cusparseCreate(handle.Receive(cusparseDestroy)); }
 
-  SharedLibrary library;
+  NvidiaLibrary library;
   HLOD_CUSPARSE_FUNCTIONS(HLOD_DECLARE_FUNCTION, HLOD_DECLARE_TYPED_FUNCTION)
   Owned handle;
 };

@@ -37,14 +37,10 @@ int DataType(Type type) {
 
 uint32_t Epilogue(const Matmul& matmul) {
   const bool bias = matmul.has_bias();
-  switch (matmul.activation()) {
-    case Matmul::RELU:
-      return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
-    case Matmul::GELU:
-      return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-    default:
-      return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
+  if (matmul.activation() == Matmul::GELU) {
+    return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   }
+  return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 template <typename T>

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "support/shared_library.h"
 #include "support/status.h"
 
 namespace hlod::cuda {
@@ -17,32 +18,32 @@ struct LibrarySpec {
   const char* error_namer = nullptr;  // Its function from a status code to a name, if it has one.
 };
 
-// A library stays loaded for the life of the process, as NVIDIA's expect.
-class SharedLibrary {
+class NvidiaLibrary {
  public:
   // Prefers a copy that the process has linked. CUDA 13's libraries need a driver of that version.
   // One that is absent is Unavailable, and one that does not load is FailedPrecondition.
-  static StatusOr<SharedLibrary> Open(const LibrarySpec& spec, bool cuda_13);
+  static StatusOr<NvidiaLibrary> Open(const LibrarySpec& spec, bool cuda_13);
 
-  void* Find(const char* function) const;
+  template <typename Signature>
+  Signature* Find(const char* function) const {
+    return library_.Find<Signature>(function);
+  }
   Status Missing(std::string_view function) const;
   Status Failure(std::string_view function, int code) const;
 
  private:
-  SharedLibrary(const LibrarySpec& spec, void* handle) : spec_(&spec), handle_(handle) {}
+  NvidiaLibrary(const LibrarySpec& spec, SharedLibrary library) : spec_(&spec), library_(library) {}
 
   const LibrarySpec* spec_;
-  void* handle_;
+  SharedLibrary library_;
 };
 
 // A function that returns 0 or an error code. If the library lacks it, calling it is the error.
 template <typename... Args>
 class Function {
  public:
-  Function(const SharedLibrary& library, const char* name)
-      : library_(library),
-        name_(name),
-        pointer_(reinterpret_cast<int (*)(Args...)>(library.Find(name))) {}
+  Function(const NvidiaLibrary& library, const char* name)
+      : library_(library), name_(name), pointer_(library.Find<int(Args...)>(name)) {}
 
   Status operator()(Args... args) const {
     if (pointer_ == nullptr) return library_.Missing(name_);
@@ -51,7 +52,7 @@ class Function {
   }
 
  private:
-  SharedLibrary library_;
+  NvidiaLibrary library_;
   const char* name_;
   int (*pointer_)(Args...);
 };

@@ -51,8 +51,8 @@ TEST(EvaluatorTest, ControlFlow) {
            "(s32[1] {3}, s32[1] {0}, u32[] 0)"},
           {"custom calls without outside code", R"(x = f32[2] constant({1,2})
             s = f32[2] custom-call(x), custom_call_target="Sharding"
-            r = (f32[1], s32[1]) custom-call(s), custom_call_target="TopK")",
-           "(f32[1] {2}, s32[1] {1})"},
+            r = f32[2] negate(s))",
+           "f32[2] {-1, -2}"},
           {"an rng that the result does not use", R"(z = f32[] constant(0)
             n = f32[] rng(z, z), distribution=rng_normal  t = tuple(n, z)  r = get-tuple-element(t), index=1)",
            "f32[] 0"},

@@ -38,6 +38,21 @@ TEST(RespellTest, IndexVectorsBecomeScalars) {
       r = f32[4,4] dynamic-update-slice(x, u, i, j))"))));
 }
 
+TEST(RespellTest, OldCustomCallsGetTodaysNames) {
+  const auto call = [](std::string_view target) {
+    return fmt::format(
+        R"(x = f32[2] parameter(0)  r = f32[2] custom-call(x), custom_call_target="{}")", target);
+  };
+  for (const auto& [old_target, target] :
+       {std::pair{"ProductOfElementaryHouseholderReflectors", "cusolver_orgqr_ffi"},
+        {"Qr", "cusolver_geqrf_ffi"},
+        {"cu_threefry2x32", "cu_threefry2x32_ffi"},
+        {"cuda_threefry2x32", "cu_threefry2x32_ffi"},
+        {"cublas_getrf_batched", "cusolver_getrf_ffi"}}) {
+    EXPECT_THAT(ReadKey(call(old_target)), IsOkAndHolds(KeyOf(ParseOrDie(call(target)))));
+  }
+}
+
 TEST(RespellTest, KeepsTheMeaning) {
   const struct {
     std::string_view root, want;
@@ -64,6 +79,12 @@ TEST(RespellTest, KeepsTheMeaning) {
        "s32[3] {15, 27, 39}"},
       {"r = s32[2,3] scan(x), dimensions={0}, num_carries=0, to_apply=negate_row",
        "s32[2,3] {{-1, -2, -3}, {-4, -5, -6}}"},
+      {R"(a = f32[4] constant({3, 9, 1, 9})
+          r = (f32[2], s32[2]) custom-call(a), custom_call_target="TopK")",
+       "(f32[2] {9, 9}, s32[2] {1, 3})"},
+      {R"(a = f32[2,2] constant({{1, 2}, {2, 2}})
+          r = (f32[2,2], s32[2], s32[], s8[3]) custom-call(a), custom_call_target="cusolver_getrf")",
+       "(f32[2,2] {{2, 2}, {0.5, 1}}, s32[2] {2, 2}, s32[] 0, s8[3] {0, 0, 0})"},
   };
   for (const auto& [root, want] : kCases) {
     EXPECT_THAT(Compute(root), IsOkAndHolds(LiteralOrDie(want))) << root;
@@ -92,6 +113,8 @@ TEST(RespellTest, StillChecksTheDeclaredShape) {
         "r = s32[2,3] shuffle(x), dimensions={2}, mode=rotate, shifts={1}",
         "r = s32[2,3] shuffle(x), dimensions={0}, mode=rotate", "r = pred[2,3] bitcast-convert(x)",
         "r = (s32[3]) reduce(x, zero), dimensions={1}, to_apply=sum_in_tuple",
+        R"(r = s32[2] custom-call(row), custom_call_target="TopK")",
+        R"(r = (s32[4], s32[4]) custom-call(row), custom_call_target="TopK")",
         "r = s32[2] scan(x, row), dimensions={0}, num_carries=1, to_apply=add_rows"}) {
     EXPECT_EQ(Compute(root).status().code(), StatusCode::kInvalidArgument) << root;
   }

@@ -197,12 +197,9 @@ void ExpectLowersToValue(std::string_view hlo, std::string_view want) {
 TEST(ExpansionsTest, CustomCallsThatStandForOperations) {
   const Case kCases[] = {
       {R"(s = u64[] custom-call(), custom_call_target="GetRngSeed")", "(u64[] 77)"},
-      {R"(x = f32[4] constant({3, 9, 1, 9})
-          t = (f32[2], s32[2]) custom-call(x), custom_call_target="TopK")",
-       "(f32[2] {9, 9}, s32[2] {1, 3})"},
       // The first known answer of Random123.
       {R"(z = u32[1] constant({0})
-          t = (u32[1], u32[1]) custom-call(z, z, z, z), custom_call_target="cuda_threefry2x32")",
+          t = (u32[1], u32[1]) custom-call(z, z, z, z), custom_call_target="cu_threefry2x32_ffi")",
        "(u32[1] {1797259609}, u32[1] {2579123966})"},
       {R"(a = f32[2,2] constant({{1, 2}, {3, -4}})  bias = f32[2] constant({10, -60})
           g = (f32[2,2], s8[1]) custom-call(a, a, a, bias), custom_call_target="__cublas$lt$matmul",

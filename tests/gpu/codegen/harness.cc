@@ -116,7 +116,7 @@ StatusOr<Compiled> Compile(const Module& module, const CompileOptions& options) 
   Backend backend{(*toolkit)->libdevice()};
   if (options.assemble) {
     backend.assemble = [&](std::string_view ptx) -> StatusOr<std::string> {
-      ASSIGN_OR_RETURN(Assembly assembly, (*toolkit)->AssembleAndReport(ptx, options.target));
+      ASSIGN_OR_RETURN(Assembly assembly, AssembleAndReport(**toolkit, ptx, options.target));
       RETURN_IF_ERROR(JudgeCubin(assembly.cubin));
       compiled.resources.push_back(assembly.kernels.at(0));
       return std::move(assembly.cubin);

@@ -14,6 +14,7 @@
 #include "config/target.h"
 #include "gpu/emulator/machine/options.h"
 #include "gpu/toolkit/toolkit.h"
+#include "tests/util/assembly.h"
 
 namespace hlod {
 

@@ -87,8 +87,7 @@ TEST(LibraryStepsTest, SolverCallsThatBecomeLoops) {
 TEST(LibraryStepsTest, RarerSolverCalls) {
   constexpr std::string_view kCases[] = {
       R"(a = f64[3,4,4] parameter(0)
-         c = (f64[3,4,4], s32[3,4], s32[3], s8[24]) custom-call(a),
-             custom_call_target="cublas_getrf_batched")",
+         c = (f64[3,4,4], s32[3,4], s32[3]) custom-call(a), custom_call_target="cusolver_getrf_ffi")",
       R"(a = f64[2,4,3] parameter(0)  c = f64[2,4,4] parameter(1)
          alpha = f64[] parameter(2)  beta = f64[] parameter(3)
          r = f64[2,4,4] custom-call(a, c, alpha, beta), custom_call_target="cusolver_syrk_ffi")",

@@ -115,7 +115,7 @@ TEST_F(CudaLibrariesTest, MatmulWithEpilogueAndSharedOperand) {
   LibraryCall call = MatmulOf(3, 4, 8, /*orders=*/7, /*gap=*/4);
   call.mutable_matmul()->mutable_rhs()->set_batch_stride(0);
   call.mutable_matmul()->set_has_bias(true);
-  call.mutable_matmul()->set_activation(launch::Matmul::RELU);
+  call.mutable_matmul()->set_activation(launch::Matmul::GELU);
   call.mutable_matmul()->set_allow_tf32(true);
   ExpectSameAsEmulator(call);
   EXPECT_EQ(gpu_.counts["TF32 products"], 1);

@@ -22,12 +22,12 @@ TEST(SharedLibraryTest, FindsTheWheelsOfAnEnvironmentOnThePath) {
   Dl_info any_library{};
   ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "getpid"), &any_library), 0);
   std::filesystem::create_symlink(any_library.dli_fname, wheel / kSpec.cuda_13_file);
-  EXPECT_EQ(SharedLibrary::Open(kSpec, /*cuda_13=*/true).status().code(), StatusCode::kUnavailable);
+  EXPECT_EQ(NvidiaLibrary::Open(kSpec, /*cuda_13=*/true).status().code(), StatusCode::kUnavailable);
 
   const std::string path = std::getenv("PATH");
   setenv("PATH", (path + ":" + environment.path().string() + "/bin").c_str(), 1);
-  EXPECT_OK(SharedLibrary::Open(kSpec, /*cuda_13=*/true).status());
-  EXPECT_EQ(SharedLibrary::Open(kSpec, /*cuda_13=*/false).status().code(),
+  EXPECT_OK(NvidiaLibrary::Open(kSpec, /*cuda_13=*/true).status());
+  EXPECT_EQ(NvidiaLibrary::Open(kSpec, /*cuda_13=*/false).status().code(),
             StatusCode::kUnavailable);
   setenv("PATH", path.c_str(), 1);
 }

@@ -164,8 +164,7 @@ TEST_F(MatmulTest, AppliesEpilogues) {
   launch::Matmul& matmul = Describe(1, 2, 4, 4);
   matmul.set_has_bias(true);
   const std::vector<Floats> operands = {{1, 0, 0, 0, 0, 0, 0, 0}, Floats(16, 1), {-2, -1, 0, 1}};
-  matmul.set_activation(launch::Matmul::RELU);
-  EXPECT_THAT(Run(operands), IsOkAndHolds(ElementsAre(0, 0, 1, 2, 0, 0, 0, 1)));
+  EXPECT_THAT(Run(operands), IsOkAndHolds(ElementsAre(-1, 0, 1, 2, -2, -1, 0, 1)));
   matmul.set_activation(launch::Matmul::GELU);
   ASSERT_OK_AND_ASSIGN(const Floats result, Run(operands));
   EXPECT_THAT(result[0], FloatNear(-0.158808f, 1e-6f));

@@ -16,6 +16,7 @@
 #include "gpu/toolkit/joined_module.h"
 #include "support/diagnostic.h"
 #include "support/files.h"
+#include "tests/util/assembly.h"
 #include "tests/util/cubin_judge.h"
 #include "tests/util/temporary_folder.h"
 
@@ -106,7 +107,7 @@ StatusOr<std::unique_ptr<Toolkit>> FindOnlyIn(const fs::path& place) {
 }
 
 void ExpectAssembles(const Toolkit& toolkit, const Target& target) {
-  const StatusOr<Assembly> assembly = toolkit.AssembleAndReport(kPtx, target);
+  const StatusOr<Assembly> assembly = AssembleAndReport(toolkit, kPtx, target);
   ASSERT_EQ(assembly.status(), OkStatus());
   Elf64_Ehdr header{};
   ASSERT_GT(assembly->cubin.size(), sizeof header);
@@ -126,7 +127,7 @@ void ExpectAssembles(const Toolkit& toolkit, const Target& target) {
 
 void ExpectQuotesErrors(const Toolkit& toolkit) {
   const Status status =
-      toolkit.AssembleAndReport(".version 8.0\n.target sm_75\nnonsense", {}).status();
+      AssembleAndReport(toolkit, ".version 8.0\n.target sm_75\nnonsense", {}).status();
   EXPECT_EQ(status.code(), StatusCode::kInternal);
   EXPECT_THAT(Message(status), HasSubstr("failed to assemble for sm_80: "));
   EXPECT_THAT(Message(status), HasSubstr("near 'nonsense'"));
@@ -169,7 +170,7 @@ TEST_F(ToolkitTest, ACubinDoesNotDependOnWhatIsAssembledWithIt) {
     std::ranges::reverse(batch);
     const Strings backwards = toolkit_->Assemble(batch, target).value();
     for (size_t i = 0; i < modules.size(); ++i) {
-      const Assembly alone = toolkit_->AssembleAndReport(modules[i], target).value();
+      const Assembly alone = AssembleAndReport(*toolkit_, modules[i], target).value();
       SCOPED_TRACE(alone.kernels.at(0).name + " for " + target.name());
       EXPECT_TRUE(forwards.at(i) == alone.cubin);
       EXPECT_TRUE(backwards.at(modules.size() - 1 - i) == alone.cubin);
@@ -194,7 +195,7 @@ TEST_F(ToolkitTest, ASeparatedKernelHasTheCodeThatTheAssemblerGivesItsOwnModule)
     for (size_t i = 0; i < modules.size(); ++i) {
       const std::string unjoinable = modules[i] + "/* Not as LLVM ends a module. */\n";
       ASSERT_FALSE(AsLoneKernel(unjoinable));
-      const Assembly whole = toolkit_->AssembleAndReport(unjoinable, target).value();
+      const Assembly whole = AssembleAndReport(*toolkit_, unjoinable, target).value();
       EXPECT_TRUE(LoadedSections(separated.at(i)) == LoadedSections(whole.cubin))
           << whole.kernels.at(0).name << " for " << target.name();
     }
@@ -214,14 +215,14 @@ TEST_F(ToolkitTest, NvidiasReaderAcceptsEveryCubin) {
 
 TEST_F(ToolkitTest, NvidiasReaderRefusesAHeaderThatNamesTheWrongSection) {
   for (const auto& [sm, complaint] : {std::pair{80, "toolkit=0.0"}, {90, "Invalid ELF"}}) {
-    std::string cubin = toolkit_->AssembleAndReport(Neighbours().at(0), {.sm = sm}).value().cubin;
+    std::string cubin = AssembleAndReport(*toolkit_, Neighbours().at(0), {.sm = sm}).value().cubin;
     ++cubin[offsetof(Elf64_Ehdr, e_flags) + 3];
     EXPECT_THAT(Message(JudgeCubin(cubin)), HasSubstr(complaint));
   }
 }
 
 TEST_F(ToolkitTest, ReportsSpills) {
-  const StatusOr<Assembly> assembly = toolkit_->AssembleAndReport(SpillingPtx(), {});
+  const StatusOr<Assembly> assembly = AssembleAndReport(*toolkit_, SpillingPtx(), {});
   ASSERT_EQ(assembly.status(), OkStatus());
   ASSERT_EQ(assembly->kernels.size(), 1);
   EXPECT_EQ(assembly->kernels[0].registers, 24);
@@ -242,13 +243,13 @@ void ExpectCubinAgreesWithReport(const Assembly& assembly, const Target& target)
 TEST_F(ToolkitTest, ACubinTellsWhatTheAssemblerReports) {
   for (const Target& target : KnownTargets()) {
     for (const std::string& ptx : {std::string(kPtx), SpillingPtx(), Neighbours().at(2)}) {
-      ExpectCubinAgreesWithReport(toolkit_->AssembleAndReport(ptx, target).value(), target);
+      ExpectCubinAgreesWithReport(AssembleAndReport(*toolkit_, ptx, target).value(), target);
     }
   }
 }
 
 TEST_F(ToolkitTest, ADamagedCubinIsReadWithinItsBounds) {
-  const std::string cubin = toolkit_->AssembleAndReport(kPtx, {}).value().cubin;
+  const std::string cubin = AssembleAndReport(*toolkit_, kPtx, {}).value().cubin;
   EXPECT_EQ(ReadKernelUsage(cubin, "divid"), std::nullopt);
   EXPECT_EQ(ReadKernelUsage(cubin.substr(0, sizeof(Elf64_Ehdr)), "divide"), std::nullopt);
   size_t unaffected = 0;

@@ -195,7 +195,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
   matmul.set_allow_tf32(settings[kComputeType] == CUBLAS_COMPUTE_32F_FAST_TF32);
   const uint64_t epilogue = settings[CUBLASLT_MATMUL_DESC_EPILOGUE];
   matmul.set_has_bias((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0);
-  if ((epilogue & CUBLASLT_EPILOGUE_RELU) != 0) matmul.set_activation(Matmul::RELU);
+  RULE((epilogue & ~CUBLASLT_EPILOGUE_GELU_BIAS) == 0 || epilogue == CUBLASLT_EPILOGUE_DEFAULT);
   if ((epilogue & CUBLASLT_EPILOGUE_GELU) != 0) matmul.set_activation(Matmul::GELU);
   std::vector<const void*> inputs = {b, a};
   if (matmul.has_bias()) {
