@@ -44,11 +44,8 @@ Literal RepackBits(const Literal& from, Type type, const Dims& dims) {
 
 // The same bytes under another type, less any bits that the type has no use for.
 Literal Retype(const Literal& array, Type type, Dims dims) {
-  if (type == array.type() || BitWidth(type) >= 8) return array.Reinterpret(type, std::move(dims));
   Literal result = array.Reinterpret(type, std::move(dims));
-  for (uint8_t& byte : result.mutable_data<uint8_t>()) {
-    byte = type == Type::kPred ? byte != 0 : byte % (1 << BitWidth(type));
-  }
+  if (type != array.type()) ClearUnusedBits(result);
   return result;
 }
 

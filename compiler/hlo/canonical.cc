@@ -131,13 +131,8 @@ std::vector<bool> Reachable(const Module& module) {
 }  // namespace
 
 Module Canonicalize(const Module& module) {
-  Module result{.name = "canonical",
-                .parameter_shapes = module.parameter_shapes,
-                .result_shape = module.result_shape,
-                .donations = module.donations,
-                .replica_count = module.replica_count,
-                .num_partitions = module.num_partitions,
-                .has_program_shape = module.has_program_shape};
+  Module result = WithoutComputations(module);
+  result.name = "canonical";
   std::ranges::sort(result.donations, {}, &Donation::parameter_leaf);
 
   const std::vector<bool> reachable = Reachable(module);

@@ -181,6 +181,15 @@ std::vector<const Literal*> Leaves(const Literal& literal) {
   return leaves;
 }
 
+void ClearUnusedBits(Literal& array) {
+  const int bits = BitWidth(array.type());
+  if (bits >= 8) return;
+  const bool is_pred = array.type() == Type::kPred;
+  for (uint8_t& byte : array.mutable_data<uint8_t>()) {
+    byte = is_pred ? byte != 0 : byte & ((1 << bits) - 1);
+  }
+}
+
 std::string BytesInLayout(const Literal& array, std::span<const int64_t> minor_to_major) {
   std::string bytes(array.bytes());
   if (IsRowMajor(minor_to_major)) return bytes;

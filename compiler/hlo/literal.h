@@ -69,6 +69,9 @@ class Literal {
 // The arrays in a value, depth first.
 std::vector<const Literal*> Leaves(const Literal& literal);
 
+// Makes every pred 0 or 1, and zeroes the bits above an element of fewer than eight.
+void ClearUnusedBits(Literal& array);
+
 // Between row-major order and the order of a minor-to-major layout.
 std::string BytesInLayout(const Literal& array, std::span<const int64_t> minor_to_major);
 Literal FromBytesInLayout(Type type, const Dims& dims, std::span<const int64_t> minor_to_major,

@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "support/diagnostic.h"
+#include "support/text.h"
 
 namespace hlod {
 namespace {
 
 // The line that made the instruction. A proto has no places, and one in generated text says little.
 std::string SourceOf(const Provenance& provenance) {
-  std::string file = provenance.source_file;
-  std::ranges::replace_if(file, [](unsigned char c) { return c < ' '; }, '?');
+  const std::string file = Printable(provenance.source_file);
   return file.empty() ? "" : fmt::format(" from {}:{}", file, provenance.source_line);
 }
 
@@ -35,14 +35,18 @@ Computation* Module::AddComputation(std::string name) {
   return added;
 }
 
+Module WithoutComputations(const Module& module) {
+  return {.name = module.name,
+          .parameter_shapes = module.parameter_shapes,
+          .result_shape = module.result_shape,
+          .donations = module.donations,
+          .replica_count = module.replica_count,
+          .num_partitions = module.num_partitions,
+          .has_program_shape = module.has_program_shape};
+}
+
 Module Clone(const Module& module) {
-  Module clone{.name = module.name,
-               .parameter_shapes = module.parameter_shapes,
-               .result_shape = module.result_shape,
-               .donations = module.donations,
-               .replica_count = module.replica_count,
-               .num_partitions = module.num_partitions,
-               .has_program_shape = module.has_program_shape};
+  Module clone = WithoutComputations(module);
   for (const auto& computation : module.computations) clone.AddComputation(computation->name);
   for (const auto& computation : module.computations) {
     Computation& target = *clone.computations[computation->id];

@@ -87,6 +87,7 @@ struct Module {
   Computation* AddComputation(std::string name);
 };
 
+Module WithoutComputations(const Module& module);
 Module Clone(const Module& module);
 
 // For each computation, by id: whether it or anything that it calls has a side effect.

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "support/status.h"
+
 namespace hlod {
 
 enum class Opcode : uint8_t {
@@ -187,15 +189,22 @@ enum OpTrait : uint32_t {
   kSideEffect = 1 << 3,  // Never removed, merged, hoisted or reordered with another effect.
   kCollective = 1 << 4,
   kInternal = 1 << 5,
+  kTakesAnything = 1 << 6,  // Tuples and tokens too. The others take arrays, and at least one.
 };
 
 inline constexpr int kVariadic = -1;
+
+struct Instruction;
+struct Shape;
+using ShapeRule = StatusOr<Shape>(const Instruction& op);
 
 struct OpInfo {
   Opcode opcode;
   std::string_view name;
   int arity;
   uint32_t traits;
+  ShapeRule* infer = nullptr;  // None for one that is plainly elementwise.
+  int callees = 0;
 };
 
 const OpInfo& Info(Opcode opcode);

@@ -20,8 +20,6 @@ namespace hlod {
 // No size, stride or padding is larger, so that sums of a few of them cannot overflow.
 inline constexpr int64_t kMaxExtent = int64_t{1} << 59;
 
-using ShapeRule = StatusOr<Shape>(const Instruction& op);
-
 // rules_elementwise.cc
 ShapeRule InferElementwise, InferCompare, InferComplex, InferSelect, InferClamp, InferConvert,
     InferStochasticConvert, InferReducePrecision;

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <cmath>
+#include <complex>
 #include <cstdint>
 
 #include "compiler/hlo/attributes.h"
@@ -72,6 +74,44 @@ ArithmeticLoop LoopOf(Function) {
 #endif
     for (int64_t i = 0; i < count; ++i) result[i] = element(i);
   };
+}
+
+// The functions that the standard library has for real and complex numbers alike. Those whose f32
+// versions are off by more than one ulp run in `Wide`.
+template <typename T, typename Wide>
+ArithmeticLoop StandardFunctionLoop(Opcode opcode) {
+  switch (opcode) {
+    case Opcode::kAcos:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::acos(x); });
+    case Opcode::kAcosh:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::acosh(x); });
+    case Opcode::kAsin:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::asin(x); });
+    case Opcode::kAsinh:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::asinh(x); });
+    case Opcode::kAtan:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::atan(x); });
+    case Opcode::kAtanh:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::atanh(x); });
+    case Opcode::kCos:
+      return LoopOf<T, 1>([](T x) -> T { return std::cos(x); });
+    case Opcode::kCosh:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::cosh(x); });
+    case Opcode::kExp:
+      return LoopOf<T, 1>([](T x) -> T { return std::exp(x); });
+    case Opcode::kLog:
+      return LoopOf<T, 1>([](T x) -> T { return std::log(x); });
+    case Opcode::kSin:
+      return LoopOf<T, 1>([](T x) -> T { return std::sin(x); });
+    case Opcode::kSinh:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::sinh(x); });
+    case Opcode::kSqrt:
+      return LoopOf<T, 1>([](T x) -> T { return std::sqrt(x); });
+    case Opcode::kTan:
+      return LoopOf<T, 1>([](Wide x) -> T { return std::tan(x); });
+    default:
+      return nullptr;
+  }
 }
 
 }  // namespace hlod::eval

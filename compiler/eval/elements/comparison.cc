@@ -1,4 +1,5 @@
 // The loops of compare and select.
+#include <functional>
 #include <type_traits>
 #include <utility>
 
@@ -12,26 +13,15 @@ namespace {
 // Compares what `Key` makes of each element.
 template <typename T, typename Key>
 ArithmeticLoop Compare(Direction direction, Key) {
-  using Options = const LoopOptions&;
-  switch (direction) {
-    case Direction::kEq:
-      return LoopOf<T, 2>(
-          [](T a, T b, Options o) -> uint8_t { return Key{}(a, o) == Key{}(b, o); });
-    case Direction::kNe:
-      return LoopOf<T, 2>(
-          [](T a, T b, Options o) -> uint8_t { return Key{}(a, o) != Key{}(b, o); });
-    case Direction::kGe:
-      return LoopOf<T, 2>(
-          [](T a, T b, Options o) -> uint8_t { return Key{}(a, o) >= Key{}(b, o); });
-    case Direction::kGt:
-      return LoopOf<T, 2>([](T a, T b, Options o) -> uint8_t { return Key{}(a, o) > Key{}(b, o); });
-    case Direction::kLe:
-      return LoopOf<T, 2>(
-          [](T a, T b, Options o) -> uint8_t { return Key{}(a, o) <= Key{}(b, o); });
-    case Direction::kLt:
-      return LoopOf<T, 2>([](T a, T b, Options o) -> uint8_t { return Key{}(a, o) < Key{}(b, o); });
-  }
-  return nullptr;
+  const auto loop = []<typename Relation>(Relation) {
+    return LoopOf<T, 2>([](T a, T b, const LoopOptions& options) -> uint8_t {
+      return Relation{}(Key{}(a, options), Key{}(b, options));
+    });
+  };
+  const ArithmeticLoop by_direction[] = {loop(std::equal_to()),      loop(std::not_equal_to()),
+                                         loop(std::greater_equal()), loop(std::greater()),
+                                         loop(std::less_equal()),    loop(std::less())};
+  return by_direction[static_cast<int>(direction)];
 }
 
 template <typename Word>

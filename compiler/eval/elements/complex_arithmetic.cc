@@ -126,61 +126,6 @@ bool Less(Complex a, Complex b) {
 Complex Maximum(Complex a, Complex b) { return Less(a, b) ? b : a; }
 Complex Minimum(Complex a, Complex b) { return Less(b, a) ? b : a; }
 
-ArithmeticLoop FunctionLoop(Opcode opcode) {
-  switch (opcode) {
-    case Opcode::kAcos:
-      return LoopOf<Complex, 1>([](Complex z) { return std::acos(z); });
-    case Opcode::kAcosh:
-      return LoopOf<Complex, 1>([](Complex z) { return std::acosh(z); });
-    case Opcode::kAsin:
-      return LoopOf<Complex, 1>([](Complex z) { return std::asin(z); });
-    case Opcode::kAsinh:
-      return LoopOf<Complex, 1>([](Complex z) { return std::asinh(z); });
-    case Opcode::kAtan:
-      return LoopOf<Complex, 1>([](Complex z) { return std::atan(z); });
-    case Opcode::kAtan2:
-      return WideLoop<Atan2>();
-    case Opcode::kAtanh:
-      return LoopOf<Complex, 1>([](Complex z) { return std::atanh(z); });
-    case Opcode::kCbrt:
-      return WideLoop<Cbrt>();
-    case Opcode::kCos:
-      return LoopOf<Complex, 1>([](Complex z) { return std::cos(z); });
-    case Opcode::kCosh:
-      return LoopOf<Complex, 1>([](Complex z) { return std::cosh(z); });
-    case Opcode::kExp:
-      return LoopOf<Complex, 1>([](Complex z) { return std::exp(z); });
-    case Opcode::kExp2:
-      return WideLoop<Exp2>();
-    case Opcode::kExpm1:
-      return WideLoop<Expm1>();
-    case Opcode::kLog:
-      return LoopOf<Complex, 1>([](Complex z) { return std::log(z); });
-    case Opcode::kLog1p:
-      return WideLoop<Log1p>();
-    case Opcode::kLog2:
-      return WideLoop<Log2>();
-    case Opcode::kLogistic:
-      return WideLoop<Logistic>();
-    case Opcode::kPower:
-      return WideLoop<Power>();
-    case Opcode::kRsqrt:
-      return WideLoop<Rsqrt>();
-    case Opcode::kSin:
-      return LoopOf<Complex, 1>([](Complex z) { return std::sin(z); });
-    case Opcode::kSinh:
-      return LoopOf<Complex, 1>([](Complex z) { return std::sinh(z); });
-    case Opcode::kSqrt:
-      return LoopOf<Complex, 1>([](Complex z) { return std::sqrt(z); });
-    case Opcode::kTan:
-      return LoopOf<Complex, 1>([](Complex z) { return std::tan(z); });
-    case Opcode::kTanh:
-      return LoopOf<Complex, 1>([](Complex z) { return std::tanh(z); });
-    default:
-      return nullptr;
-  }
-}
-
 }  // namespace
 
 ArithmeticLoop ComplexLoop(Opcode opcode) {
@@ -210,8 +155,28 @@ ArithmeticLoop ComplexLoop(Opcode opcode) {
       return LoopOf<Complex, 1>([](Complex z) { return z.real(); });
     case Opcode::kImag:
       return LoopOf<Complex, 1>([](Complex z) { return z.imag(); });
+    case Opcode::kAtan2:
+      return WideLoop<Atan2>();
+    case Opcode::kCbrt:
+      return WideLoop<Cbrt>();
+    case Opcode::kExp2:
+      return WideLoop<Exp2>();
+    case Opcode::kExpm1:
+      return WideLoop<Expm1>();
+    case Opcode::kLog1p:
+      return WideLoop<Log1p>();
+    case Opcode::kLog2:
+      return WideLoop<Log2>();
+    case Opcode::kLogistic:
+      return WideLoop<Logistic>();
+    case Opcode::kPower:
+      return WideLoop<Power>();
+    case Opcode::kRsqrt:
+      return WideLoop<Rsqrt>();
+    case Opcode::kTanh:
+      return LoopOf<Complex, 1>([](Complex z) { return std::tanh(z); });
     default:
-      return FunctionLoop(opcode);
+      return StandardFunctionLoop<Complex, Complex>(opcode);
   }
 }
 

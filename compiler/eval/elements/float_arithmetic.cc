@@ -39,28 +39,14 @@ T Tanh(T x) {
   return std::copysign((1 - small) / (1 + small), x);
 }
 
-// The C library's f32 versions of these are off by more than one ulp, so they run in double.
+// Those that take a double are off by more than one ulp in the C library's f32 versions.
 template <typename T>
-ArithmeticLoop WideFunctionLoop(Opcode opcode) {
+ArithmeticLoop FunctionLoop(Opcode opcode) {
   switch (opcode) {
-    case Opcode::kAcos:
-      return LoopOf<T, 1>([](double x) -> T { return std::acos(x); });
-    case Opcode::kAcosh:
-      return LoopOf<T, 1>([](double x) -> T { return std::acosh(x); });
-    case Opcode::kAsin:
-      return LoopOf<T, 1>([](double x) -> T { return std::asin(x); });
-    case Opcode::kAsinh:
-      return LoopOf<T, 1>([](double x) -> T { return std::asinh(x); });
-    case Opcode::kAtan:
-      return LoopOf<T, 1>([](double x) -> T { return std::atan(x); });
     case Opcode::kAtan2:
       return LoopOf<T, 2>([](double y, double x) -> T { return std::atan2(y, x); });
-    case Opcode::kAtanh:
-      return LoopOf<T, 1>([](double x) -> T { return std::atanh(x); });
     case Opcode::kCbrt:
       return LoopOf<T, 1>([](long double x) -> T { return std::cbrt(x); });
-    case Opcode::kCosh:
-      return LoopOf<T, 1>([](double x) -> T { return std::cosh(x); });
     case Opcode::kErf:
       return LoopOf<T, 1>([](double x) -> T { return std::erf(x); });
     case Opcode::kExpm1:
@@ -71,39 +57,17 @@ ArithmeticLoop WideFunctionLoop(Opcode opcode) {
       return LoopOf<T, 1>([](double x) -> T { return Logistic(x); });
     case Opcode::kRsqrt:
       return LoopOf<T, 1>([](double x) -> T { return 1 / std::sqrt(x); });
-    case Opcode::kSinh:
-      return LoopOf<T, 1>([](double x) -> T { return std::sinh(x); });
-    case Opcode::kTan:
-      return LoopOf<T, 1>([](double x) -> T { return std::tan(x); });
-    default:
-      return nullptr;
-  }
-}
-
-template <typename T>
-ArithmeticLoop FunctionLoop(Opcode opcode) {
-  switch (opcode) {
-    case Opcode::kCos:
-      return LoopOf<T, 1>([](T x) { return std::cos(x); });
-    case Opcode::kExp:
-      return LoopOf<T, 1>([](T x) { return std::exp(x); });
     case Opcode::kExp2:
       return LoopOf<T, 1>([](T x) { return std::exp2(x); });
     case Opcode::kLog2:
       return LoopOf<T, 1>([](T x) { return std::log2(x); });
-    case Opcode::kLog:
-      return LoopOf<T, 1>([](T x) { return std::log(x); });
     case Opcode::kPower:
       // std::pow gives 1 in these cases for a quiet NaN, but not for a signalling one.
       return LoopOf<T, 2>([](T a, T b) { return a == 1 || b == 0 ? T{1} : std::pow(a, b); });
-    case Opcode::kSin:
-      return LoopOf<T, 1>([](T x) { return std::sin(x); });
-    case Opcode::kSqrt:
-      return LoopOf<T, 1>([](T x) { return std::sqrt(x); });
     case Opcode::kTanh:
       return LoopOf<T, 1>([](T x) { return Tanh(x); });
     default:
-      return WideFunctionLoop<T>(opcode);
+      return StandardFunctionLoop<T, double>(opcode);
   }
 }
 

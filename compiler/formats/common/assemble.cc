@@ -89,15 +89,6 @@ Status SetCheckedLayout(Shape& array, Dims minor_to_major) {
   return OkStatus();
 }
 
-void ClearUnusedBits(Literal& array) {
-  const int bits = BitWidth(array.type());
-  if (bits >= 8) return;
-  const bool is_pred = array.type() == Type::kPred;
-  for (uint8_t& byte : array.mutable_data<uint8_t>()) {
-    byte = is_pred ? byte != 0 : byte & ((1 << bits) - 1);
-  }
-}
-
 LeafNumbering::LeafNumbering(std::vector<const Shape*> shapes) : shapes_(std::move(shapes)) {
   Dims path = {0};
   for (const Shape* shape : shapes_) {

@@ -26,9 +26,6 @@ Status NewerThanHlod(std::string_view what);
 Status CheckSizes(const Shape& array);
 Status SetCheckedLayout(Shape& array, Dims minor_to_major);
 
-// Makes every pred 0 or 1, and zeroes the bits above an element of fewer than eight.
-void ClearUnusedBits(Literal& array);
-
 // Numbers the leaves of a list of shapes, such as a module's parameters. A path is a position in
 // that list, followed by tuple indices.
 class LeafNumbering {
