@@ -1,5 +1,8 @@
 // A library step must leave the same bytes whether the emulator runs its descriptor, or the CUDA
-// device turns it into calls that the mock reads as NVIDIA's manuals do.
+// device turns it into calls that the mock reads as NVIDIA's manuals do. No artifact holds a call
+// outside the table of supported calls, so the tests named EveryXInTheTable try every type and kind
+// there is, and run all that the table takes: what is added to it is run on the mock, or fails
+// here.
 
 #include <random>
 #include <set>
@@ -21,6 +24,14 @@ using launch::Solver;
 
 constexpr auto kF32 = static_cast<uint32_t>(Type::kF32);
 constexpr int64_t kWorkspace = 1024;
+
+std::vector<uint32_t> EveryType() {
+  std::vector<uint32_t> types;
+  for (uint32_t number = 0; number <= UINT8_MAX; ++number) {
+    if (TypeFromNumber(number)) types.push_back(number);
+  }
+  return types;
+}
 
 // Small integers keep sums exact in any order. Every fifth is larger, which makes 4x4 matrices
 // positive definite.
@@ -58,7 +69,9 @@ StatusOr<std::vector<std::string>> Run(Device& device, const LibraryCall& call) 
   std::span<const DeviceSpan> outputs = std::span(spans).subspan(sizes.inputs.size());
   RETURN_IF_ERROR(operation->Launch(std::span(spans).first(sizes.inputs.size()), outputs));
   std::vector<std::string> contents;
-  for (const DeviceSpan output : call.has_solver() ? outputs : outputs.first(1)) {
+  if (!call.has_solver()) outputs = outputs.first(1);
+  if (call.has_solver() && !call.solver().compute_vectors()) outputs = outputs.subspan(1, 1);
+  for (const DeviceSpan output : outputs) {
     RETURN_IF_ERROR(device.CopyToHost(contents.emplace_back(output.bytes, '\0'), output));
   }
   return contents;
@@ -73,6 +86,14 @@ class CudaLibrariesTest : public testing::Test {
     EXPECT_EQ(gpu_.counts["work on the default stream"], 0);
   }
 
+  // Runs the call, if the table takes it.
+  void Try(const LibraryCall& call) {
+    if (!LibrarySupports(call, 90)) return;
+    ++tried_;
+    ExpectSameAsEmulator(call);
+  }
+
+  int tried_ = 0;
   MockGpu gpu_;
   std::unique_ptr<CudaDevice> device_ = *CudaDevice::Open();
 };
@@ -121,26 +142,26 @@ TEST_F(CudaLibrariesTest, MatmulWithEpilogueAndSharedOperand) {
   EXPECT_EQ(gpu_.counts["TF32 products"], 1);
 }
 
-TEST_F(CudaLibrariesTest, MatmulsOfEveryFloatingPointType) {
-  for (const auto [operands, result] : {std::pair{Type::kF16, Type::kF16},
-                                        {Type::kBF16, Type::kBF16},
-                                        {Type::kBF16, Type::kF32},
-                                        {Type::kF64, Type::kF64}}) {
-    LibraryCall call = MatmulOf(2, 3, 5, /*orders=*/6, /*gap=*/1);
-    call.mutable_matmul()->mutable_lhs()->set_type(static_cast<uint32_t>(operands));
-    call.mutable_matmul()->mutable_rhs()->set_type(static_cast<uint32_t>(operands));
-    call.mutable_matmul()->mutable_result()->set_type(static_cast<uint32_t>(result));
-    ExpectSameAsEmulator(call);
-  }
-}
-
-TEST_F(CudaLibrariesTest, MatmulOfIntegers) {
+TEST_F(CudaLibrariesTest, EveryMatmulInTheTable) {
+  // Sizes and orders that suit the epilogues and the integer kernels too.
   LibraryCall call = MatmulOf(16, 32, 48, /*orders=*/5, /*gap=*/0);
   launch::Matmul& matmul = *call.mutable_matmul();
-  matmul.mutable_lhs()->set_type(static_cast<uint32_t>(Type::kS8));
-  matmul.mutable_rhs()->set_type(static_cast<uint32_t>(Type::kS8));
-  matmul.mutable_result()->set_type(static_cast<uint32_t>(Type::kS32));
-  ExpectSameAsEmulator(call);
+  for (const uint32_t operands : EveryType()) {
+    matmul.mutable_lhs()->set_type(operands);
+    matmul.mutable_rhs()->set_type(operands);
+    for (const uint32_t result : EveryType()) {
+      matmul.mutable_result()->set_type(result);
+      for (int variant = 0; variant < 4 * launch::Matmul::Activation_ARRAYSIZE; ++variant) {
+        SCOPED_TRACE(fmt::format("type {} to type {}, variant {}", operands, result, variant));
+        matmul.set_allow_tf32(variant % 2 != 0);
+        matmul.set_has_bias(variant / 2 % 2 != 0);
+        matmul.set_activation(static_cast<launch::Matmul::Activation>(variant / 4));
+        Try(call);
+      }
+    }
+  }
+  // Seven pairs of types, of which three take three epilogues; each with and without TF32.
+  EXPECT_EQ(tried_, (7 + 3 * 3) * 2);
 }
 
 TEST_F(CudaLibrariesTest, MatmulsGetMoreWorkspaceThanTheirStepHas) {
@@ -246,8 +267,24 @@ TEST_F(CudaLibrariesTest, ConvolutionsUseTensorCoresOnlyWithTf32) {
   }
   EXPECT_EQ(gpu_.counts["TF32 convolutions"], 1);
   EXPECT_EQ(gpu_.counts["f32 convolutions"], 2);
-  *convolution.add_dimensions() = convolution.dimensions(0);
-  ExpectSameAsEmulator(call);
+}
+
+TEST_F(CudaLibrariesTest, EveryConvolutionInTheTable) {
+  LibraryCall call = ConvolutionOf(2, 4, 6, 2, {});
+  launch::Convolution& convolution = *call.mutable_convolution();
+  for (int rank = 1; rank <= 4; ++rank) {
+    *convolution.add_dimensions() = SmallConvolution().convolution().dimensions(rank % 2);
+    for (const uint32_t type : EveryType()) {
+      for (int variant = 0; variant < 2 * launch::Convolution::Kind_ARRAYSIZE; ++variant) {
+        SCOPED_TRACE(fmt::format("rank {}, type {}, variant {}", rank, type, variant));
+        convolution.set_type(type);
+        convolution.set_allow_tf32(variant % 2 != 0);
+        convolution.set_kind(static_cast<launch::Convolution::Kind>(variant / 2));
+        Try(call);
+      }
+    }
+  }
+  EXPECT_EQ(tried_, 2 * 3 * 6);  // Ranks, types and variants.
 }
 
 TEST_F(CudaLibrariesTest, AConvolutionPassesOverAWorkspaceThatIsTooLarge) {
@@ -320,46 +357,59 @@ TEST_F(RealCudnnTest, TheWorkspaceIsCapped) {
   }
 }
 
-TEST_F(CudaLibrariesTest, Ffts) {
+TEST_F(CudaLibrariesTest, EveryFftInTheTable) {
   LibraryCall call;
   call.mutable_fft()->set_batch(2);
-  call.mutable_fft()->add_length(3);
-  call.mutable_fft()->add_length(4);
-  for (int kind = 0; kind < launch::Fft::Kind_ARRAYSIZE; ++kind) {
-    call.mutable_fft()->set_kind(static_cast<launch::Fft::Kind>(kind));
-    for (const Type type : {Type::kF32, Type::kF64}) {
-      call.mutable_fft()->set_real_type(static_cast<uint32_t>(type));
-      ExpectSameAsEmulator(call);
-    }
-  }
-}
-
-TEST_F(CudaLibrariesTest, Solvers) {
-  for (int routine = 0; routine < Solver::Routine_ARRAYSIZE; ++routine) {
-    for (int variant = 0; variant < 4; ++variant) {
-      LibraryCall call;
-      Solver& solver = *call.mutable_solver();
-      const bool square = routine == Solver::POTRF || routine == Solver::SYEVD ||
-                          routine == Solver::GEEV || variant == 3;
-      solver.set_routine(static_cast<Solver::Routine>(routine));
-      solver.set_batch(variant % 2 + 1);
-      solver.set_m(4);
-      solver.set_n(square ? 4 : 3);
-      solver.set_k(2);
-      solver.set_lower(variant < 2);
-      solver.set_left_side(variant % 3 == 0);
-      solver.set_unit_diagonal(variant == 1);
-      solver.set_transpose(static_cast<Solver::Transpose>(variant % 3));
-      solver.set_compute_vectors(true);
-      solver.set_full_matrices(variant < 2);
-      for (const Type type : {Type::kF32, Type::kF64, Type::kC64, Type::kC128}) {
-        SCOPED_TRACE(fmt::format("{}, variant {}", Name(type), variant));
-        solver.set_type(static_cast<uint32_t>(type));
-        ExpectSameAsEmulator(call);
+  for (const int64_t length : {3, 4, 5, 2}) {
+    call.mutable_fft()->add_length(length);
+    for (int kind = 0; kind < launch::Fft::Kind_ARRAYSIZE; ++kind) {
+      call.mutable_fft()->set_kind(static_cast<launch::Fft::Kind>(kind));
+      for (const uint32_t type : EveryType()) {
+        call.mutable_fft()->set_real_type(type);
+        Try(call);
       }
     }
   }
-  EXPECT_EQ(gpu_.counts["batched Jacobi calls"], 16);
+  EXPECT_EQ(tried_, 3 * 4 * 2);  // Ranks, kinds and types.
+}
+
+// The first four variants cover the flags. The fifth is a batch too large for the batched Jacobi
+// routines, and the last two want no vectors.
+LibraryCall SolverOf(Solver::Routine routine, int variant) {
+  const bool is_spectral = routine == Solver::SYEVD || routine == Solver::GEEV ||
+                           routine == Solver::GESVD || routine == Solver::GESVDJ;
+  const bool square = routine == Solver::POTRF || routine == Solver::SYEVD ||
+                      routine == Solver::GEEV || variant == 3;
+  LibraryCall call;
+  Solver& solver = *call.mutable_solver();
+  solver.set_routine(routine);
+  solver.set_batch(variant == 4 ? 2 : variant % 2 + 1);
+  solver.set_m(variant == 4 ? 33 : 4);
+  solver.set_n(square ? solver.m() : 3);
+  solver.set_k(2);
+  solver.set_lower(variant < 2);
+  solver.set_left_side(variant % 3 == 0);
+  solver.set_unit_diagonal(variant == 1);
+  solver.set_transpose(static_cast<Solver::Transpose>(variant % 3));
+  solver.set_compute_vectors(variant < 5 || !is_spectral);
+  solver.set_full_matrices(variant < 2);
+  return call;
+}
+
+TEST_F(CudaLibrariesTest, EverySolverInTheTable) {
+  constexpr int kVariants = 7;
+  for (int routine = 0; routine < Solver::Routine_ARRAYSIZE; ++routine) {
+    for (int variant = 0; variant < kVariants; ++variant) {
+      LibraryCall call = SolverOf(static_cast<Solver::Routine>(routine), variant);
+      for (const uint32_t type : EveryType()) {
+        SCOPED_TRACE(fmt::format("type {}, variant {}", type, variant));
+        call.mutable_solver()->set_type(type);
+        Try(call);
+      }
+    }
+  }
+  EXPECT_EQ(tried_, Solver::Routine_ARRAYSIZE * kVariants * 4);  // Of four types.
+  EXPECT_EQ(gpu_.counts["batched Jacobi calls"], 24);
 }
 
 }  // namespace

@@ -70,6 +70,15 @@ std::pair<uint64_t, uint64_t> SizeOf(const Object& layout, bool op_transposes) {
   return {layout.rows, layout.columns};
 }
 
+// The manual's table of types, for operands that are both of the type `in`.
+bool TakesTypes(uint64_t compute, cudaDataType in, cudaDataType out) {
+  if (compute == CUBLAS_COMPUTE_32I) return in == CUDA_R_8I && out == CUDA_R_32I;
+  if (compute == CUBLAS_COMPUTE_64F) return in == CUDA_R_64F && out == in;
+  if (in == CUDA_R_32F) return out == in;
+  return compute == CUBLAS_COMPUTE_32F && (in == CUDA_R_16F || in == CUDA_R_16BF) &&
+         (out == in || out == CUDA_R_32F);
+}
+
 double Factor(const void* value, cudaDataType type) {
   if (type == CUDA_R_32I) return *static_cast<const int32_t*>(value);
   if (type == CUDA_R_64F) return *static_cast<const double*>(value);
@@ -176,6 +185,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
   std::map<int, uint64_t>& settings = Get(product).attributes;
   const bool transposes_a = settings[CUBLASLT_MATMUL_DESC_TRANSA] == CUBLAS_OP_T;
   const bool transposes_b = settings[CUBLASLT_MATMUL_DESC_TRANSB] == CUBLAS_OP_T;
+  RULE(Get(a_layout).type == Get(b_layout).type);
+  RULE(TakesTypes(settings[kComputeType], Get(a_layout).type, Get(d_layout).type));
   // The integer kernels exist for only one of the four ways to lay the operands out.
   RULE(Get(d_layout).type != CUDA_R_32I || (transposes_a && !transposes_b));
   const auto [rows, depth] = SizeOf(Get(a_layout), transposes_a);
