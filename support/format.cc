@@ -1,17 +1,14 @@
 #include "support/format.h"
 
-#include <fmt/format-inl.h>
+// Everywhere this would more than double the time that a small file takes to compile.
+#define FMT_HEADER_ONLY
+#include <fmt/format.h>
 
-namespace fmt::detail {
+namespace hlod {
 
-// What <fmt/format.h> declares as `extern template`.
-template auto dragonbox::to_decimal(float) noexcept -> dragonbox::decimal_fp<float>;
-template auto dragonbox::to_decimal(double) noexcept -> dragonbox::decimal_fp<double>;
-template locale_ref::locale_ref(const std::locale&);
-template auto locale_ref::get<std::locale>() const -> std::locale;
-template auto thousands_sep_impl(locale_ref) -> thousands_sep_result<char>;
-template auto decimal_point_impl(locale_ref) -> char;
-template void buffer<char>::append(const char*, const char*);
-template void vformat_to(buffer<char>&, string_view, basic_format_args<format_context>, locale_ref);
+// All of fmt::format and fmt::print goes through these. Taking their addresses puts them here.
+[[gnu::used]] std::string (*const kFormat)(fmt::string_view, fmt::format_args) = fmt::vformat;
+[[gnu::used]] void (*const kPrint)(fmt::string_view, fmt::format_args) = fmt::vprint;
+[[gnu::used]] void (*const kPrintTo)(std::FILE*, fmt::string_view, fmt::format_args) = fmt::vprint;
 
-}  // namespace fmt::detail
+}  // namespace hlod

@@ -1,1 +1,1 @@
-hlod_library(artifact hlod_launch deps_compression)
+hlod_library(artifact hlod_launch hlod_toolkit deps_compression)

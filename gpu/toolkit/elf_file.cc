@@ -1,5 +1,6 @@
 #include "gpu/toolkit/elf_file.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace hlod {
@@ -38,8 +39,13 @@ std::vector<Elf64_Phdr> Segments(const std::vector<Elf64_Shdr>& sections, Elf64_
 
 }  // namespace
 
+std::string_view Slice(std::string_view bytes, uint64_t offset, uint64_t size) {
+  return offset <= bytes.size() ? bytes.substr(offset, size) : std::string_view();
+}
+
 std::string_view NameAt(std::string_view table, Elf64_Word offset) {
-  return table.substr(offset, table.find('\0', offset) - offset);
+  table = Slice(table, offset);
+  return table.substr(0, table.find('\0'));
 }
 
 Elf64_Word AppendName(std::string& table, std::string_view name) {
@@ -50,16 +56,28 @@ Elf64_Word AppendName(std::string& table, std::string_view name) {
 }
 
 ElfFile ElfFile::Read(std::string_view file) {
-  ElfFile elf{.header = ArrayOf<Elf64_Ehdr>(file.substr(0, sizeof(Elf64_Ehdr))).at(0)};
-  const auto headers =
-      ArrayOf<Elf64_Shdr>(file.substr(elf.header.e_shoff, elf.header.e_shnum * sizeof(Elf64_Shdr)));
-  const std::string_view names = file.substr(headers.at(elf.header.e_shstrndx).sh_offset);
-  for (const Elf64_Shdr& header : headers) {
-    const size_t stored = header.sh_type == SHT_NOBITS ? 0 : header.sh_size;
-    elf.sections.push_back({std::string(NameAt(names, header.sh_name)), header,
-                            std::string(file.substr(header.sh_offset, stored))});
+  ElfFile elf{.header = ValueAt<Elf64_Ehdr>(file, 0)};
+  const std::string_view table =
+      Slice(file, elf.header.e_shoff, elf.header.e_shnum * sizeof(Elf64_Shdr));
+  const std::string_view names =
+      Slice(file, ValueAt<Elf64_Shdr>(table, elf.header.e_shstrndx * sizeof(Elf64_Shdr)).sh_offset);
+  // A few sections may share their bytes, but damage could make each as large as the file.
+  int64_t room = 4 * std::ssize(file);
+  for (const Elf64_Shdr& header : ArrayOf<Elf64_Shdr>(table)) {
+    const std::string_view name = NameAt(names, header.sh_name);
+    const std::string_view contents =
+        Slice(file, header.sh_offset, header.sh_type == SHT_NOBITS ? 0 : header.sh_size);
+    room -= std::ssize(name) + std::ssize(contents);
+    if (room < 0) break;
+    elf.sections.push_back({std::string(name), header, std::string(contents)});
   }
   return elf;
+}
+
+const ElfFile::Section& ElfFile::Find(std::string_view name) const {
+  static const Section kMissing{};
+  const auto section = std::ranges::find(sections, name, &Section::name);
+  return section == sections.end() ? kMissing : *section;
 }
 
 std::string ElfFile::Write() && {

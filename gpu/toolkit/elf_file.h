@@ -1,6 +1,7 @@
-// A cubin's container, taken apart so that sections can be changed and dropped.
+// A cubin's container, taken apart so that sections can be read, changed and dropped.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,17 @@ std::string_view BytesOf(const std::vector<T>& array) {
   return {reinterpret_cast<const char*>(array.data()), array.size() * sizeof(T)};
 }
 
+// As much of it as lies within `bytes`.
+std::string_view Slice(std::string_view bytes, uint64_t offset, uint64_t size = UINT64_MAX);
+
+// Zeros stand for whatever lies outside `bytes`.
+template <typename T>
+T ValueAt(std::string_view bytes, uint64_t offset) {
+  T value{};
+  Slice(bytes, offset).copy(reinterpret_cast<char*>(&value), sizeof value);
+  return value;
+}
+
 std::string_view NameAt(std::string_view table, Elf64_Word offset);
 // Gives the name's offset.
 Elf64_Word AppendName(std::string& table, std::string_view name);
@@ -32,9 +44,11 @@ struct ElfFile {
     std::string contents;
   };
 
-  // Only for what NVIDIA's linker has just written, so it checks nothing.
+  // Takes any bytes. What a damaged file places outside itself is left out.
   static ElfFile Read(std::string_view file);
-  // Lays it out as that linker does, with new section names and segments.
+  // One that is missing is empty.
+  const Section& Find(std::string_view name) const;
+  // Lays it out as NVIDIA's linker does, with new section names and segments.
   std::string Write() &&;
 
   Elf64_Ehdr header;

@@ -95,10 +95,7 @@ class Separator {
   }
 
  private:
-  std::string_view ContentsOf(std::string_view name) const {
-    const auto section = std::ranges::find(whole_.sections, name, &Section::name);
-    return section == whole_.sections.end() ? std::string_view() : section->contents;
-  }
+  std::string_view ContentsOf(std::string_view name) const { return whole_.Find(name).contents; }
 
   std::string_view NameOf(Word symbol) const { return NameAt(names_, symbols_.at(symbol).st_name); }
 
