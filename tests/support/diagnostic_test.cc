@@ -11,6 +11,13 @@ TEST(DiagnosticTest, ShowsPlaceCaretAndHint) {
             "m.hlo:2:6: error: no operand `y`\n  \tneg(y)\n  \t    ^\n  hint: define it");
 }
 
+TEST(DiagnosticTest, AContextChangesOnlyTheMessage) {
+  const Status error = Within("step 3", WithHint(At({2, 6}, InvalidArgument("bad")), "mend it"));
+  EXPECT_EQ(error.code(), StatusCode::kInvalidArgument);
+  EXPECT_EQ(Render(error, "m.hlo", ""), "m.hlo:2:6: error: step 3: bad\n  hint: mend it\n");
+  EXPECT_TRUE(Within("step 3", Status()).ok());
+}
+
 TEST(DiagnosticTest, KeepsTheInnermostPlace) {
   EXPECT_EQ(LocationOf(At({9, 9}, At({1, 2}, InvalidArgument("bad")))).line, 1);
 }

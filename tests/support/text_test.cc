@@ -9,6 +9,20 @@ namespace {
 
 using namespace std::string_view_literals;
 
+TEST(TextTest, OnlyTheLastSeparatorStartsNoPiece) {
+  EXPECT_THAT(Split("a,,b,", ','), testing::ElementsAre("a", "", "b"));
+  EXPECT_THAT(Split(",a", ','), testing::ElementsAre("", "a"));
+  EXPECT_THAT(Split("", ','), testing::IsEmpty());
+}
+
+TEST(TextTest, ANumberIsTheWholeTextAndFits) {
+  EXPECT_EQ(ParseNumber<int>("-12"), -12);
+  EXPECT_EQ(ParseNumber<uint16_t>("65535"), 65535);
+  for (const std::string_view text : {"", "65536", "-1", "+1", " 1", "1 ", "1x"}) {
+    EXPECT_EQ(ParseNumber<uint16_t>(text), std::nullopt) << text;
+  }
+}
+
 TEST(TextTest, AByteOrderMarkNamesTheEncoding) {
   for (const std::string_view bytes :
        {"a\xE4\xB8\x96"sv, "\xEF\xBB\xBF\x61\xE4\xB8\x96"sv, "\xFF\xFE\x61\0\x16\x4E"sv,

@@ -8,6 +8,7 @@
 
 #include "clients/hloc/selftest/case_files.h"
 #include "support/format.h"
+#include "support/text.h"
 
 namespace hlod {
 namespace {
