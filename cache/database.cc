@@ -1,3 +1,4 @@
+// RocksDB's options for a cache of a given size, and its errors told apart as damage or trouble.
 #include "cache/database.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writes and reads big-endian fields, and seals them with XXH3.
 #include "cache/encoding.h"
 
 #include <algorithm>

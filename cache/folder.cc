@@ -1,3 +1,4 @@
+// Locks the cache's folder, checks its format, and sets a corrupt database aside.
 #include "cache/folder.h"
 
 #include <algorithm>

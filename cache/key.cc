@@ -1,3 +1,4 @@
+// Serializes a key's parts, and finds those in which two keys differ.
 #include "cache/key.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The store of a private daemon, which keeps counters and no records.
 #include "cache/local_store.h"
 #include "cache/tally.h"
 

@@ -1,3 +1,4 @@
+// The names of the kinds of record.
 #include "cache/record.h"
 
 namespace hlod {

@@ -1,3 +1,4 @@
+// The stored form of a record's head, version 1.
 #include "cache/record_head.h"
 
 #include "cache/encoding.h"

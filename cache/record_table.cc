@@ -1,3 +1,4 @@
+// Reads, writes and evicts records, and compacts so that the files stay under the limit.
 #include "cache/record_table.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Spells the database's keys, and the values of its entries and its ledger.
 #include "cache/schema.h"
 
 #include "cache/encoding.h"

@@ -1,3 +1,4 @@
+// What tells one build of the compiler from another, for cache keys.
 #pragma once
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// The table of targets.
 #include "config/target.h"
 
 #include "support/diagnostic.h"

@@ -1,3 +1,4 @@
+// The one list of places in which compiling and running look for CUDA.
 #include "config/toolkit_places.h"
 
 #include <algorithm>

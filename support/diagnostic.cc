@@ -1,3 +1,4 @@
+// Keeps a place and a hint as a status's payloads, and quotes the line with a caret.
 #include "support/diagnostic.h"
 
 #include <algorithm>

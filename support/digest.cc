@@ -1,3 +1,4 @@
+// SHA-256 from OpenSSL's libcrypto.
 #include "support/digest.h"
 
 #include <charconv>

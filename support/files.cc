@@ -1,3 +1,4 @@
+// Reads through descriptors, and writes by way of a partial file that is renamed.
 #include "support/files.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The one copy of fmt's out-of-line part.
 #include "support/format.h"
 
 // Everywhere this would more than double the time that a small file takes to compile.

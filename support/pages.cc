@@ -1,3 +1,4 @@
+// Gives pages back with madvise.
 #include "support/pages.h"
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Decodes through iconv, splits, and hides control characters.
 #include "support/text.h"
 
 #include <algorithm>

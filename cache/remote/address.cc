@@ -1,3 +1,4 @@
+// Takes a remote cache's URL apart. Credentials may be written without escapes.
 #include "cache/remote/address.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Loads and starts libcurl, once.
 #include "cache/remote/curl_library.h"
 
 #include "support/shared_library.h"

@@ -1,3 +1,4 @@
+// Compresses and seals a record for a remote cache, and checks one that comes back.
 #include "cache/remote/entry.h"
 
 #include <algorithm>

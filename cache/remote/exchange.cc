@@ -1,3 +1,4 @@
+// Tells a server that is slow from one that has stalled, by the bytes that move.
 #include "cache/remote/exchange.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Drives libcurl's multi interface, with a transfer for each request.
 #include "cache/remote/http_client.h"
 
 #include <cstring>

@@ -1,3 +1,4 @@
+// Resolves, connects, sends and receives over a socket that never blocks.
 #include "cache/remote/redis_connection.h"
 
 #include <array>

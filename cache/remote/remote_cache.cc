@@ -1,3 +1,4 @@
+// Look-ups on the caller's thread; uploads and probes on a thread of their own.
 #include "cache/remote/remote_cache.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Names, reads and writes the .npy files of a run.
 #include "clients/hlo_run/array_files.h"
 
 #include <absl/strings/ascii.h>

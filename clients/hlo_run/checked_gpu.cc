@@ -1,3 +1,4 @@
+// Mirrors a GPU's memory on two emulators, one exact and one that errs as far as a GPU may.
 #include "clients/hlo_run/checked_gpu.h"
 
 #include <functional>

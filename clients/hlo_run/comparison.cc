@@ -1,3 +1,4 @@
+// The tolerances of `--check`, and the parts of a solver's outputs that it passes over.
 #include "clients/hlo_run/comparison.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// A row for each step of a profile, written as JSON, as a table or as a trace.
 #include "clients/hlo_run/profile_report.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Fills arrays with a repeating run of random elements.
 #include "clients/hlo_run/random_arguments.h"
 
 #include <algorithm>

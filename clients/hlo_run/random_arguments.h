@@ -1,3 +1,4 @@
+// What a program runs on when it is given no inputs.
 #pragma once
 
 #include <cstdint>

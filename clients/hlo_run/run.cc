@@ -1,3 +1,4 @@
+// Opens a device, loads the artifact, runs and times it, and reports.
 #include "clients/hlo_run/run.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Threads that take jobs in turn, and the line that shows their progress.
 #include "clients/hloc/batch.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Reads Bazel's work requests and flag files, and answers each request on a thread of its own.
 #include "clients/hloc/bazel_worker.h"
 
 #include <atomic>

@@ -1,3 +1,4 @@
+// The words that C++, its libraries and the generated class have already taken.
 #include "clients/hloc/class_names.h"
 
 #include <algorithm>

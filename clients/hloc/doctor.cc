@@ -1,3 +1,4 @@
+// `doctor`: turns the daemon's report on itself into findings and advice.
 #include <algorithm>
 #include <charconv>
 

@@ -1,3 +1,4 @@
+// Writes the stages of a compile into a folder, after clearing out those of the last one.
 #include "clients/hloc/dump.h"
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// Connects to the shared daemon, elects the client that starts it, or runs a private one.
 #include "clients/hloc/endpoint.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// `eval`: sends a module with its inputs, and prints or saves the value.
 #include <filesystem>
 
 #include "clients/hloc/commands.h"

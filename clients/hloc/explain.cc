@@ -1,3 +1,4 @@
+// `explain`: puts into words why a compile would hit or miss.
 #include "clients/hloc/commands.h"
 #include "clients/hloc/session.h"
 #include "clients/hloc/targets.h"

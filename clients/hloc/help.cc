@@ -1,3 +1,4 @@
+// The examples and notes of each command.
 #include "clients/hloc/help.h"
 
 #include <utility>

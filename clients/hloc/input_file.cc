@@ -1,3 +1,4 @@
+// Copies a small file and maps a large one.
 #include "clients/hloc/input_file.h"
 
 #include <cerrno>

@@ -1,3 +1,4 @@
+// `inspect`: an artifact's config, steps, kernels and buffers as text.
 #include <algorithm>
 #include <filesystem>
 

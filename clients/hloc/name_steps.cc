@@ -1,3 +1,4 @@
+// Compiles a module again with `--profile`, and checks that the plan is the same.
 #include "clients/hloc/name_steps.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Describes an artifact as the JSON that the page's script reads.
 #include "clients/hloc/page.h"
 
 #include <algorithm>

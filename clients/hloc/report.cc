@@ -1,3 +1,4 @@
+// Messages, exit codes, and sizes and times for people to read.
 #include "clients/hloc/report.h"
 
 #include <cstdio>

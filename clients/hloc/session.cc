@@ -1,3 +1,4 @@
+// Repeats a call when the daemon is lost, busy, frozen or older, until its deadline.
 #include "clients/hloc/session.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// `stats`: the daemon's counters as a table or in Prometheus's format.
 #include "clients/hloc/commands.h"
 #include "clients/hloc/session.h"
 

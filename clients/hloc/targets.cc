@@ -1,3 +1,4 @@
+// Splits a request by target, and adds the answers up.
 #include "clients/hloc/targets.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Flattens a plan's steps, and finds when each buffer is alive.
 #include "clients/hloc/timeline.h"
 
 #include <algorithm>

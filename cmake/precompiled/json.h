@@ -1,3 +1,4 @@
+// The precompiled header of the folders that speak JSON.
 #pragma once
 
 #include <nlohmann/json.hpp>

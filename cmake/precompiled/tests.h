@@ -1,3 +1,4 @@
+// The precompiled header of the tests.
 #pragma once
 
 #include <gmock/gmock.h>

@@ -1,3 +1,4 @@
+// Counts bytes and work, and says which limit an evaluation has passed.
 #include "compiler/eval/budget.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Checks a request, binds its inputs, evaluates, and crops dynamic results.
 #include "compiler/eval/constant_service.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Compiles a scalar computation to steps on registers, and interprets one that is more.
 #include "compiler/eval/element_function.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Chooses an operation's loop and conversions, and runs them over arrays a block at a time.
 #include "compiler/eval/elementwise.h"
 
 #include <algorithm>

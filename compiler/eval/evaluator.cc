@@ -1,3 +1,4 @@
+// Checks the arguments, and hands them to an interpreter.
 #include "compiler/eval/evaluator.h"
 
 #include <utility>

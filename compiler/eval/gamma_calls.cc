@@ -1,3 +1,4 @@
+// Builds lgamma and digamma from the formulas of the special functions.
 #include "compiler/eval/gamma_calls.h"
 
 #include <string>

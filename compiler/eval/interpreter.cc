@@ -1,3 +1,4 @@
+// Steps through a computation's schedule, and accounts for each value's memory and work.
 #include "compiler/eval/interpreter.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Multiplies in tiles that fit the registers and the caches, or by rows where those do not pay.
 #include "compiler/eval/matmul.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Finds what the root needs, looks through tuples, and marks each value's last read.
 #include "compiler/eval/schedule.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Writes a literal's JSON directly, without building a tree.
 #include "compiler/formats/literal_json.h"
 
 #include <cmath>

@@ -1,3 +1,4 @@
+// Values for clients that read JSON.
 #pragma once
 
 #include <string>

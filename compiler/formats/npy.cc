@@ -1,3 +1,4 @@
+// Reads and writes the header of a .npy file, which is a Python dictionary.
 #include "compiler/formats/npy.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Picks the reader by content, then respells and verifies what it gives.
 #include "compiler/formats/read.h"
 
 #include <algorithm>

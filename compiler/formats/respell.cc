@@ -1,3 +1,4 @@
+// A table of second spellings, each with the rewrite that gives the first.
 #include "compiler/formats/respell.h"
 
 #include <algorithm>

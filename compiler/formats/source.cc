@@ -1,3 +1,4 @@
+// Decompresses within a limit, and tells text from a binary message.
 #include "compiler/formats/source.h"
 
 #include <algorithm>

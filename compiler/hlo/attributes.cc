@@ -1,3 +1,4 @@
+// Keeps attributes sorted, and leaves out those at their defaults.
 #include "compiler/hlo/attributes.h"
 
 #include <algorithm>

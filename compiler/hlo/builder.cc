@@ -1,3 +1,4 @@
+// Works out each new instruction's shape, and skips one that would change nothing.
 #include "compiler/hlo/builder.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Copies what is live in a fixed order, without names or interior layouts; equal callees merge.
 #include "compiler/hlo/canonical.h"
 
 #include <algorithm>

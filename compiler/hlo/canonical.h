@@ -1,3 +1,4 @@
+// The canonical form of a module, and its fingerprint.
 #pragma once
 
 #include "compiler/hlo/module.h"

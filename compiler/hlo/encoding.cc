@@ -1,3 +1,4 @@
+// Writes instructions as varints and strings with their lengths.
 #include "compiler/hlo/encoding.h"
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// The formulas that take more than one line.
 #include "compiler/hlo/formula.h"
 
 #include <limits>

@@ -1,3 +1,4 @@
+// Shared bytes that are copied on a write, scalars from numbers, and reordering by layout.
 #include "compiler/hlo/literal.h"
 
 #include <algorithm>

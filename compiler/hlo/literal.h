@@ -1,3 +1,4 @@
+// Values on the host.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Adds to and copies modules, finds their effects, and places errors at instructions.
 #include "compiler/hlo/module.h"
 
 #include <algorithm>

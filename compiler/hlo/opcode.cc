@@ -1,3 +1,4 @@
+// The rows of the op table.
 #include "compiler/hlo/opcode.h"
 
 #include <algorithm>

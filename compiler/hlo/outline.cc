@@ -1,3 +1,4 @@
+// Writes an outline's lines, and finds the first in which two differ.
 #include "compiler/hlo/outline.h"
 
 #include <algorithm>

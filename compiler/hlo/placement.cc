@@ -1,3 +1,4 @@
+// The custom calls that are only hints about sharding, layout or memory.
 #include "compiler/hlo/placement.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Instructions that steer placement and leave values as they are.
 #pragma once
 
 #include "compiler/hlo/module.h"

@@ -1,3 +1,4 @@
+// Compares and prints shapes, and does arithmetic on lists of dimensions.
 #include "compiler/hlo/shape.h"
 
 #include <algorithm>

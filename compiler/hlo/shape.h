@@ -1,3 +1,4 @@
+// Shapes, layouts and lists of dimensions.
 #pragma once
 
 #include <bit>

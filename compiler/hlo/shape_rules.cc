@@ -1,3 +1,4 @@
+// The checks that several families of shape rules share.
 #include "compiler/hlo/shape_rules.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The table of element types, and the encoding of every format of float.
 #include "compiler/hlo/type.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Holds each instruction to its shape rule, and the entry to the program's signature.
 #include "compiler/hlo/verifier.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The verifier, and shape inference.
 #pragma once
 
 #include "compiler/hlo/module.h"

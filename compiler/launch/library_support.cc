@@ -1,3 +1,4 @@
+// The conditions of each kind of library call, and the sizes of its buffers.
 #include "compiler/launch/library_support.h"
 
 #include <algorithm>

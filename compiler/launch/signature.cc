@@ -1,3 +1,4 @@
+// Shapes from a plan's leaves, and the bytes that their slots take.
 #include "compiler/launch/signature.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Writes completions for bash and zsh.
 #include <algorithm>
 
 #include <absl/strings/str_replace.h>

@@ -1,3 +1,4 @@
+// Writes a man page in roff.
 #include "config/command_line/manual.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Declares the remote cache's flags to CLI11.
 #include "config/command_line/remote_flags.h"
 
 #include <CLI/CLI.hpp>

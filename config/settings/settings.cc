@@ -1,3 +1,4 @@
+// The table of settings, and how each kind is read from TOML.
 #include "config/settings/settings.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Reads and writes when the socket is ready, and gives up on an end that stalls.
 #include "daemon/async/channel.h"
 
 #include <cerrno>

@@ -1,3 +1,4 @@
+// Turns Boost.Asio's completion handlers into promises.
 #include "daemon/async/event_loop.h"
 
 #include <algorithm>

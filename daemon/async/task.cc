@@ -1,3 +1,4 @@
+// The queue of coroutines that are ready, and the set of those that nobody awaits.
 #include "daemon/async/task.h"
 
 #include <deque>

@@ -1,3 +1,4 @@
+// Joins a plan with its kernels' code, and their PTX modules into one.
 #include "daemon/jobs/artifacts.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Collects a job's PTX, deals it into batches, and has workers assemble those.
 #include "daemon/jobs/assembly_line.h"
 
 #include <list>

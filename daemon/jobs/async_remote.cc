@@ -1,3 +1,4 @@
+// Moves look-ups to other threads, notices slow ones, and reports the remote's state.
 #include "daemon/jobs/async_remote.h"
 
 #include <absl/cleanup/cleanup.h>

@@ -1,3 +1,4 @@
+// Remembers recent records, and gathers single look-ups into batches.
 #include "daemon/jobs/async_store.h"
 
 #include "daemon/jobs/log.h"

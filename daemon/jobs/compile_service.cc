@@ -1,3 +1,4 @@
+// Looks for an artifact by alias, by key, in flight and in the remote, and else builds it.
 #include "daemon/jobs/compile_service.h"
 
 #include <cmath>

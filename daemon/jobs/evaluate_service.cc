@@ -1,3 +1,4 @@
+// Looks for a value by alias, by key, in flight and in the remote, and else computes it.
 #include "daemon/jobs/evaluate_service.h"
 
 #include "daemon/jobs/keys.h"

@@ -1,3 +1,4 @@
+// Goes the way of a compile as far as its plan, and asks the notes why it would miss.
 #include "daemon/jobs/explain.h"
 
 #include <algorithm>

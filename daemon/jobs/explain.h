@@ -1,3 +1,4 @@
+// The method `explain`.
 #pragma once
 
 #include "daemon/jobs/context.h"

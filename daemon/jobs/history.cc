@@ -1,3 +1,4 @@
+// Stores a note under the topics that relate modules, and picks the nearest ones.
 #include "daemon/jobs/history.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Looks each kernel up, shares those in flight, and orders the rest, the longest first.
 #include "daemon/jobs/kernel_service.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The parts of each kind of key.
 #include "daemon/jobs/keys.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Sets spdlog up for a file, a terminal or the journal.
 #include "daemon/jobs/log.h"
 
 #include <algorithm>

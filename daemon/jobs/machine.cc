@@ -1,3 +1,4 @@
+// Asks a worker once for each finding, however many jobs want it.
 #include "daemon/jobs/machine.h"
 
 #include <algorithm>

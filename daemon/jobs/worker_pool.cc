@@ -1,3 +1,4 @@
+// Starts, rests and replaces workers, and repeats a task whose worker has failed.
 #include "daemon/jobs/worker_pool.h"
 
 #include <algorithm>

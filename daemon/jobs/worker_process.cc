@@ -1,3 +1,4 @@
+// Spawns a worker, sends it tasks, and notices when it dies or stands still.
 #include "daemon/jobs/worker_process.h"
 
 #include <algorithm>

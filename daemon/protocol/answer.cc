@@ -1,3 +1,4 @@
+// Writes a response with its payload inline or attached, and reads one.
 #include "daemon/protocol/answer.h"
 
 #include <absl/strings/escaping.h>

@@ -1,3 +1,4 @@
+// Sends and receives until a whole packet has passed.
 #include "daemon/protocol/blocking_channel.h"
 
 #include <algorithm>

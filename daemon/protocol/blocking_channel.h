@@ -1,3 +1,4 @@
+// The end of a connection that clients and workers hold.
 #pragma once
 
 #include <optional>

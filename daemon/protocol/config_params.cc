@@ -1,3 +1,4 @@
+// Reads a config, and layouts in each of their spellings, and writes a config back.
 #include "daemon/protocol/config_params.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The table of error codes, and errors to and from JSON.
 #include "daemon/protocol/errors.h"
 
 #include <string>

@@ -1,3 +1,4 @@
+// Bounds the depth and the size of JSON before the library parses it.
 #include "daemon/protocol/json.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Frames packets for sending, and gathers them from the pieces that arrive.
 #include "daemon/protocol/packet.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Takes each parameter out as it is asked for, so that what is left is unknown.
 #include "daemon/protocol/params.h"
 
 #include <algorithm>

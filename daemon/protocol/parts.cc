@@ -1,3 +1,4 @@
+// Writes each part after its length.
 #include "daemon/protocol/parts.h"
 
 #include <cstdint>

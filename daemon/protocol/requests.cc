@@ -1,3 +1,4 @@
+// Checks JSON-RPC's envelope, and decodes each method's parameters.
 #include "daemon/protocol/requests.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Deals the dearest pieces first, each to the lightest batch.
 #include "daemon/scheduler/batches.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Gives each free slot to the first urgent waiter, or else to the first.
 #include "daemon/scheduler/scheduler.h"
 
 #include <algorithm>

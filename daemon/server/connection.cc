@@ -1,3 +1,4 @@
+// A connection's tasks: one reads, one writes, and one serves each request.
 #include "daemon/server/connection.h"
 
 #include "compiler/formats/common/limits.h"

@@ -1,3 +1,4 @@
+// Claims the socket's path by a lock, or takes systemd's socket, and judges who connects.
 #include "daemon/server/listener.h"
 
 #include <algorithm>

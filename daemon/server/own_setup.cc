@@ -1,3 +1,4 @@
+// Finds the first part in which a client's setup differs from the daemon's.
 #include "daemon/server/own_setup.h"
 
 #include <sys/stat.h>

@@ -1,3 +1,4 @@
+// Gathers the remote cache's URL, credentials and secret, and checks them.
 #include "daemon/server/remote_settings.h"
 
 #include "daemon/system/places.h"

@@ -1,3 +1,4 @@
+// Opens the store and the socket, and runs the tasks that accept, keep house and stop.
 #include "daemon/server/server.h"
 
 #include <cerrno>

@@ -1,3 +1,4 @@
+// A handler for each method, and the rule by which a daemon makes way for another.
 #include "daemon/server/service.h"
 
 #include <fcntl.h>

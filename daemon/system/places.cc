@@ -1,3 +1,4 @@
+// The XDG rules, private folders and lock files.
 #include "daemon/system/places.h"
 
 #include <cerrno>

@@ -1,3 +1,4 @@
+// Overwrites credentials where the kernel shows them.
 #include "daemon/system/secrets.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Reads a setup from the environment, and a build's identity from its ELF notes.
 #include "daemon/system/setup.h"
 
 #include <algorithm>

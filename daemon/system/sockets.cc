@@ -1,3 +1,4 @@
+// Connects and listens at paths of any length, and asks the kernel who is at the other end.
 #include "daemon/system/sockets.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// posix_spawn, with descriptors, signals and variables set as in a fresh process.
 #include "daemon/system/spawn.h"
 
 #include <algorithm>

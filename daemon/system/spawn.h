@@ -1,3 +1,4 @@
+// Starts other programs.
 #pragma once
 
 #include <map>

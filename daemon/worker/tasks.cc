@@ -1,3 +1,4 @@
+// The table of tasks, and the reading of the module that they work on.
 #include "daemon/worker/tasks.h"
 
 #include "compiler/eval/constant_service.h"

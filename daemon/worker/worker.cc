@@ -1,3 +1,4 @@
+// Limits a worker's memory and priority, and serves tasks on a stack of its own.
 #include "daemon/worker/worker.h"
 
 #include <algorithm>

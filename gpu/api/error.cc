@@ -1,3 +1,4 @@
+// Turns a Status, or an exception, into an hlod_error.
 #include "gpu/api/error.h"
 
 #include <exception>

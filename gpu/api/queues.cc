@@ -1,3 +1,4 @@
+// The C interface's infeed and outfeed queues.
 #include "gpu/api/queues.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Opens devices for the C interface, and shares them among threads.
 #include "gpu/api/shared_device.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Describes a plan's arrays to C, and checks the caller's buffers against them.
 #include "gpu/api/signature.h"
 
 #include <algorithm>

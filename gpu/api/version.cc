@@ -1,3 +1,4 @@
+// The versions of the library and of its interface.
 #include "hlod/hlod.h"
 
 int hlod_api_version() { return HLOD_API_VERSION; }

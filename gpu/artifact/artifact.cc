@@ -1,3 +1,4 @@
+// Puts a program's parts into sections, merges artifacts, and reads the program for a GPU.
 #include "gpu/artifact/artifact.h"
 
 #include <algorithm>

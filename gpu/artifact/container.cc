@@ -1,3 +1,4 @@
+// The header and the table as they are stored, and their checksums.
 #include "gpu/artifact/container.h"
 
 #include <array>

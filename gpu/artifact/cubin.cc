@@ -1,3 +1,4 @@
+// Finds a kernel's attributes in the section .nv.info.
 #include "gpu/artifact/cubin.h"
 
 #include <string>

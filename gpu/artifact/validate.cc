@@ -1,3 +1,4 @@
+// Walks a plan's signature, buffers and steps.
 #include "gpu/artifact/validate.h"
 
 #include <algorithm>

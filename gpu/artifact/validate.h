@@ -1,3 +1,4 @@
+// The check of a plan that comes from a file.
 #pragma once
 
 #include "compiler/launch/launch_plan.pb.h"

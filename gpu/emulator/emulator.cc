@@ -1,3 +1,4 @@
+// The emulator as a Device: memory, copies, and the loading of kernels and library calls.
 #include "gpu/emulator/emulator.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Reads PTX's directives, declarations, labels and instructions.
 #include "gpu/emulator/parser.h"
 
 #include <bit>

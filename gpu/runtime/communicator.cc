@@ -1,3 +1,4 @@
+// Collectives among replicas that share a process.
 #include "gpu/runtime/communicator.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// What every Device does unless it knows better, and allocations that free themselves.
 #include "gpu/runtime/device.h"
 
 #include <chrono>

@@ -1,3 +1,4 @@
+// Launches steps, replays recordings, and carries out loops, branches and feeds.
 #include "gpu/runtime/execution.h"
 
 #include <algorithm>

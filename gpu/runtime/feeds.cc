@@ -1,3 +1,4 @@
+// Queues of arrays in the host's memory.
 #include "gpu/runtime/feeds.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Adds up a plan's memory by kind, and words the error.
 #include "gpu/runtime/footprint.h"
 
 #include <algorithm>

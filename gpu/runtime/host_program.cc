@@ -1,3 +1,4 @@
+// Allocates each replica's buffers, and moves arguments and results through them.
 #include "gpu/runtime/host_program.h"
 
 #include <algorithm>

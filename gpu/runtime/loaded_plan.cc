@@ -1,3 +1,4 @@
+// Loads each step's kernel or library call, and cuts sequences into stretches.
 #include "gpu/runtime/loaded_plan.h"
 
 #include <algorithm>

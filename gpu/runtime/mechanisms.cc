@@ -1,3 +1,4 @@
+// Reads the ways of launching from the environment.
 #include "gpu/runtime/mechanisms.h"
 
 #include <cstdlib>

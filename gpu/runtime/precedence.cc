@@ -1,3 +1,4 @@
+// Tracks who last wrote and who has since read each range of memory.
 #include "gpu/runtime/precedence.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Places a program's constants and state, checks a run's buffers, and starts it.
 #include "gpu/runtime/program.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Decides when to record, to replay, or to give a recording new addresses.
 #include "gpu/runtime/recordings.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Lays arrays out, pads dynamic ones and packs narrow elements, in both directions.
 #include "gpu/runtime/transfer.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Reads and prints an assembler's release.
 #include "gpu/toolkit/assembler.h"
 
 #include <algorithm>

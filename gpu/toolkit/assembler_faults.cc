@@ -1,3 +1,4 @@
+// The instructions that the assembler gets wrong, each with what replaces it.
 #include "gpu/toolkit/assembler_faults.h"
 
 #include <algorithm>

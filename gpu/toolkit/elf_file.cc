@@ -1,3 +1,4 @@
+// Reads a file's sections, and writes them out with new names and segments.
 #include "gpu/toolkit/elf_file.h"
 
 #include <algorithm>

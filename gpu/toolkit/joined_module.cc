@@ -1,3 +1,4 @@
+// Finds a kernel's definition in its PTX, and appends it to others under one header.
 #include "gpu/toolkit/joined_module.h"
 
 namespace hlod {

@@ -1,3 +1,4 @@
+// Chooses a kernel's sections and symbols, and renumbers every reference to them.
 #include "gpu/toolkit/separate_cubin.h"
 
 #include <algorithm>

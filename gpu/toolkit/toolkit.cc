@@ -1,3 +1,4 @@
+// Searches the places in order for libdevice and for an assembler that suits each target.
 #include "gpu/toolkit/toolkit.h"
 
 #include <filesystem>

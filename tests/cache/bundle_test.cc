@@ -1,3 +1,4 @@
+// Bundles carry records whole, and damage to one is noticed.
 #include "cache/bundle.h"
 
 #include <gmock/gmock.h>

@@ -1,3 +1,4 @@
+// Keys keep their stored form, and say which of their parts moved.
 #include "cache/key.h"
 
 #include <gmock/gmock.h>

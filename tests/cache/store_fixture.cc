@@ -1,3 +1,4 @@
+// Makes numbered records, and opens a store for them.
 #include "tests/cache/store_fixture.h"
 
 #include <algorithm>

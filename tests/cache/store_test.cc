@@ -1,3 +1,4 @@
+// The local store across restarts, eviction and damage.
 #include <atomic>
 #include <chrono>
 #include <thread>

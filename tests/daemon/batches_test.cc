@@ -1,3 +1,4 @@
+// Work is dealt into few batches that end together.
 #include "daemon/scheduler/batches.h"
 
 #include <string_view>

@@ -1,3 +1,4 @@
+// JSON is read as the library reads it.
 #include "daemon/protocol/json.h"
 
 #include <string>

@@ -1,3 +1,4 @@
+// Packets, errors and parts survive the wire, and peers get the right access.
 #include "daemon/protocol/packet.h"
 
 #include <algorithm>

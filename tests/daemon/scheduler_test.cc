@@ -1,3 +1,4 @@
+// Who gets a worker next, and what becomes of work that is shared or cancelled.
 #include "daemon/scheduler/scheduler.h"
 
 #include <string>

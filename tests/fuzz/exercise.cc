@@ -1,3 +1,4 @@
+// Takes a fuzzer's input as far as it will go, and checks what each stage promises.
 #include "tests/fuzz/exercise.h"
 
 #include <cstdio>

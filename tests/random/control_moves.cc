@@ -1,3 +1,4 @@
+// The moves that add loops, branches and calls to a random module.
 #include <algorithm>
 
 #include "tests/random/scope.h"

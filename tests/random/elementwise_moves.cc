@@ -1,3 +1,4 @@
+// The moves that add elementwise operations to a random module.
 #include <algorithm>
 #include <cmath>
 

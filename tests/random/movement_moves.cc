@@ -1,3 +1,4 @@
+// The moves that add views, slices, gathers and updates to a random module.
 #include <algorithm>
 
 #include "tests/random/scope.h"

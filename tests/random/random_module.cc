@@ -1,3 +1,4 @@
+// Grows a module from a seed, and shrinks one that fails.
 #include "tests/random/random_module.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The moves that add reductions, products and sorts to a random module.
 #include <algorithm>
 #include <cmath>
 

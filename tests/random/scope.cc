@@ -1,3 +1,4 @@
+// Picks the next move by its weight, and the values that it works on.
 #include "tests/random/scope.h"
 
 #include <algorithm>

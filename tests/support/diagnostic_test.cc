@@ -1,3 +1,4 @@
+// An error shows its place, its line and its hint, and cannot steer a terminal.
 #include "support/diagnostic.h"
 
 #include <gtest/gtest.h>

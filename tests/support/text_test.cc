@@ -1,3 +1,4 @@
+// Byte-order marks are honoured, and control characters are hidden.
 #include "support/text.h"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// Runs `cuobjdump` on a cubin.
 #include "tests/util/cubin_judge.h"
 
 #include <cstdio>

@@ -1,3 +1,4 @@
+// Parses and prints for tests, and aborts on text that does not read.
 #include "tests/util/hlo.h"
 
 #include <cstdio>

@@ -1,3 +1,4 @@
+// A folder that lasts as long as a test.
 #pragma once
 
 #include <cstdlib>

@@ -1,3 +1,4 @@
+// Reads the `// case` lines of the built-in modules, and fills their holes.
 #include "clients/hloc/selftest/cases.h"
 
 #include <cstdlib>

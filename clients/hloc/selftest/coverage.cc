@@ -1,3 +1,4 @@
+// Names each schedule and each kind of library call.
 #include "clients/hloc/selftest/coverage.h"
 
 #include <variant>

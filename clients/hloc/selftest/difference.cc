@@ -1,3 +1,4 @@
+// Finds the element of a result that is furthest off.
 #include "clients/hloc/selftest/difference.h"
 
 #include <cmath>

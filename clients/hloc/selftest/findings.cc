@@ -1,3 +1,4 @@
+// Counts and prints what passed, failed and was skipped.
 #include "clients/hloc/selftest/findings.h"
 
 #include "support/diagnostic.h"

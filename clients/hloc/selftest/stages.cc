@@ -1,3 +1,4 @@
+// Runs the cases side by side for their kernels, then alone for each way of launching.
 #include "clients/hloc/selftest/stages.h"
 
 #include <algorithm>

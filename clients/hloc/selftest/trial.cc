@@ -1,3 +1,4 @@
+// Keeps a case's files in a folder, and runs hlo-run on them under `timeout`.
 #include "clients/hloc/selftest/trial.h"
 
 #include <cerrno>

@@ -1,3 +1,4 @@
+// The elementwise operations on complex numbers, in long double where digits would be lost.
 #include <cfloat>
 #include <cmath>
 #include <complex>

@@ -1,3 +1,4 @@
+// The loops that widen each type to its compute type, and round from that to any other.
 #include "compiler/eval/elements/conversion.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The elementwise operations on f32 and f64.
 #include <bit>
 #include <cmath>
 #include <limits>

@@ -1,3 +1,4 @@
+// Merges contiguous axes, and copies along what is left in rows or tiles.
 #include "compiler/eval/elements/strided.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The checks and defaults that every reader applies to shapes, aliases and attributes.
 #include "compiler/formats/common/assemble.h"
 
 #include <algorithm>

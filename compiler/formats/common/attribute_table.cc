@@ -1,3 +1,4 @@
+// The attributes of every operation, by family.
 #include "compiler/formats/common/attribute_table.h"
 
 #include <algorithm>

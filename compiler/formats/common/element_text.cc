@@ -1,3 +1,4 @@
+// Prints numbers so that they read back to the same bits, and nests them in brackets.
 #include "compiler/formats/common/element_text.h"
 
 #include <bit>

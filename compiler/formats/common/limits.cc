@@ -1,3 +1,4 @@
+// The errors that name a reader's limits.
 #include "compiler/formats/common/limits.h"
 
 #include "support/diagnostic.h"

@@ -1,3 +1,4 @@
+// Expands transposed iotas and meshes to lists of devices.
 #include "compiler/formats/common/replica_groups.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Blanks, comments, names, numbers and strings, and the line of a position.
 #include "compiler/formats/common/scanner.h"
 
 #include <algorithm>

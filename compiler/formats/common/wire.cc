@@ -1,3 +1,4 @@
+// Reads the tag and the length of a message's first field.
 #include "compiler/formats/common/wire.h"
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Walks a module's wire format down to its literals, and decodes their elements in pieces.
 #include "compiler/formats/proto/large_arrays.h"
 
 #include <algorithm>

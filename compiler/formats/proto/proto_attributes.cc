@@ -1,3 +1,4 @@
+// Which field of an HloInstructionProto holds each attribute.
 #include "compiler/formats/proto/proto_attributes.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Attributes from XLA's messages.
 #pragma once
 
 #include "compiler/formats/common/limits.h"

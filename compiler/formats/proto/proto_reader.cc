@@ -1,3 +1,4 @@
+// Unwraps and parses a module's message, and resolves its ids.
 #include "compiler/formats/proto/proto_reader.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Converts ShapeProto and LiteralProto, and writes the latter.
 #include "compiler/formats/proto/proto_values.h"
 
 #include <algorithm>

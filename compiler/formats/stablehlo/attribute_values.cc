@@ -1,3 +1,4 @@
+// Goes back to an attribute's text when it is asked for, and notes that it was.
 #include "compiler/formats/stablehlo/attribute_values.h"
 
 #include <algorithm>

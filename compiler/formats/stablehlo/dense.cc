@@ -1,3 +1,4 @@
+// Reads a tensor's elements from nested lists, a splat or hexadecimal bytes.
 #include "compiler/formats/stablehlo/dense.h"
 
 #include <algorithm>

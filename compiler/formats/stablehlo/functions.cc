@@ -1,3 +1,4 @@
+// Finds functions by name, and keeps the list of those still to be translated.
 #include "compiler/formats/stablehlo/functions.h"
 
 #include "compiler/formats/common/scanner.h"

@@ -1,3 +1,4 @@
+// Works out small integer arrays as the instructions that give them are made.
 #include "compiler/formats/stablehlo/known_integers.h"
 
 #include <algorithm>

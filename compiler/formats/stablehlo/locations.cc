@@ -1,3 +1,4 @@
+// Follows a location's aliases to an operation's name, file and line.
 #include "compiler/formats/stablehlo/locations.h"
 
 #include "compiler/formats/stablehlo/tokens.h"

@@ -1,3 +1,4 @@
+// Reads the top level of an MLIR file.
 #include "compiler/formats/stablehlo/parser.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Tells MLIR from other input, then parses and translates it.
 #include "compiler/formats/stablehlo/reader.h"
 
 #include "compiler/formats/stablehlo/parser.h"

@@ -1,3 +1,4 @@
+// Reads blocks, and operations in their generic form.
 #include "compiler/formats/stablehlo/region_parser.h"
 
 #include <algorithm>

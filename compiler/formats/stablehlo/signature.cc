@@ -1,3 +1,4 @@
+// Finds the entry function, and reads the attributes that bear on the whole program.
 #include "compiler/formats/stablehlo/signature.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Queries on the syntax tree.
 #include "compiler/formats/stablehlo/syntax.h"
 
 #include "compiler/formats/common/scanner.h"

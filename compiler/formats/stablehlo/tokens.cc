@@ -1,3 +1,4 @@
+// Reads MLIR's names, strings and dictionaries, and skips values.
 #include "compiler/formats/stablehlo/tokens.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The checks and helpers that the rules of all operations share.
 #include "compiler/formats/stablehlo/translation.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Walks a region's operations, and passes in the values that it captures.
 #include "compiler/formats/stablehlo/translator.h"
 
 #include <algorithm>

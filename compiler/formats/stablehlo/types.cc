@@ -1,3 +1,4 @@
+// Reads MLIR's element, tensor, tuple and function types.
 #include "compiler/formats/stablehlo/types.h"
 
 #include <algorithm>

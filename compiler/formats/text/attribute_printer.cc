@@ -1,3 +1,4 @@
+// Prints each form of attribute as XLA does.
 #include "compiler/formats/text/attribute_printer.h"
 
 #include <algorithm>

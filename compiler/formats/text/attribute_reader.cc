@@ -1,3 +1,4 @@
+// Reads each form of attribute, and the tables of stack frames.
 #include "compiler/formats/text/attribute_reader.h"
 
 #include <algorithm>

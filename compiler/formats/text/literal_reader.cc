@@ -1,3 +1,4 @@
+// Reads numbers exactly, NaNs with their payloads, and nested braces without recursion.
 #include "compiler/formats/text/literal_reader.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// Prints a module's header, computations and instructions, each under a name of its own.
 #include "compiler/formats/text/printer.h"
 
 #include <algorithm>

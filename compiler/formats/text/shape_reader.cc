@@ -1,3 +1,4 @@
+// Reads types, dimensions and layouts, and tells a layout's brace from a body's.
 #include "compiler/formats/text/shape_reader.h"
 
 #include "compiler/formats/common/assemble.h"

@@ -1,3 +1,4 @@
+// Reads a module's header, computations and instructions, and resolves their names.
 #include "compiler/formats/text/text_reader.h"
 
 #include <algorithm>

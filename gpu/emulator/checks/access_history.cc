@@ -1,3 +1,4 @@
+// Keeps pages of cells, and asks the ordering whether two accesses to one cell race.
 #include "gpu/emulator/checks/access_history.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// What each thread is known to follow, as barriers, releases and acquires pass it on.
 #include "gpu/emulator/checks/ordering.h"
 
 namespace hlod::emulator {

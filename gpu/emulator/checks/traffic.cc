@@ -1,3 +1,4 @@
+// Counts the sectors and the bank conflicts of a request.
 #include "gpu/emulator/checks/traffic.h"
 
 #include <algorithm>

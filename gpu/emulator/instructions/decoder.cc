@@ -1,3 +1,4 @@
+// Looks an opcode up among the families, and checks operands against their types.
 #include "gpu/emulator/instructions/decoder.h"
 
 #include <algorithm>

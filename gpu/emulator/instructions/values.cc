@@ -1,3 +1,4 @@
+// Emits the operations that resize, pack, widen and round values.
 #include "gpu/emulator/instructions/values.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The error bound of each approximate instruction, and a result that is that far off.
 #include "gpu/emulator/instructions/worst_case.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Checks a library step's buffers, and hands it to the code for its kind.
 #include "gpu/emulator/libraries/library.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Copies arrays between a step's buffers and literals.
 #include "gpu/emulator/libraries/library_arrays.h"
 
 #include <cstring>

@@ -1,3 +1,4 @@
+// Maps a launch's memory, starts its blocks, gives warps random turns and releases barriers.
 #include "gpu/emulator/machine/grid.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Allocates zeroed memory, and keeps track of which bytes are defined.
 #include "gpu/emulator/machine/host_memory.h"
 
 #include <algorithm>

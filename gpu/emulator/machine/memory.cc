@@ -1,3 +1,4 @@
+// Finds the window of each address, and checks and counts the access.
 #include "gpu/emulator/machine/memory.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The emulator's default from the environment, and a sampler of blocks.
 #include "gpu/emulator/machine/options.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Runs a warp's segments, and keeps track of the lanes that wait at each.
 #include "gpu/emulator/machine/warp.h"
 
 #include <algorithm>

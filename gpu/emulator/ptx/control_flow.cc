@@ -1,3 +1,4 @@
+// Orders segments depth first, and allocates registers by a linear scan.
 #include "gpu/emulator/ptx/control_flow.h"
 
 #include <algorithm>

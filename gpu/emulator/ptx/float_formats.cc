@@ -1,3 +1,4 @@
+// Encodes and decodes any format of float, in any mode of rounding.
 #include "gpu/emulator/ptx/float_formats.h"
 
 #include <algorithm>

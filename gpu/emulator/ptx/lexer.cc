@@ -1,3 +1,4 @@
+// Skips blanks and comments, and finds where each token ends.
 #include "gpu/emulator/ptx/lexer.h"
 
 #include <algorithm>

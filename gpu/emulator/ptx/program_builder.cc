@@ -1,3 +1,4 @@
+// Appends operations and constants, and starts a segment where control may change.
 #include "gpu/emulator/ptx/program_builder.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The table of PTX's data types.
 #include "gpu/emulator/ptx/syntax.h"
 
 #include <absl/container/flat_hash_map.h>

@@ -1,3 +1,4 @@
+// Loads the driver, and takes up a GPU's primary context.
 #include "gpu/runtime/cuda/context.h"
 
 #include <array>

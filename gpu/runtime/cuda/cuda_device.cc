@@ -1,3 +1,4 @@
+// A Device's memory, copies, kernels and timing as calls of the driver.
 #include "gpu/runtime/cuda/cuda_device.h"
 
 #include <optional>

@@ -1,3 +1,4 @@
+// Makes a graph's nodes from its outline, instantiates it and launches it.
 #include "gpu/runtime/cuda/graph.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Loads a kernel from its cubin or its PTX, and launches it.
 #include "gpu/runtime/cuda/kernel_launch.h"
 
 #include <algorithm>

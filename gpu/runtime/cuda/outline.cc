@@ -1,3 +1,4 @@
+// Gives each node the nodes that it must wait for.
 #include "gpu/runtime/cuda/outline.h"
 
 #include <limits>

@@ -1,3 +1,4 @@
+// Searches toolkits and Python environments for a library, and names its errors.
 #include "gpu/runtime/cuda/shared_library.h"
 
 #include <filesystem>

@@ -1,3 +1,4 @@
+// Which URLs name a remote cache, and that no error quotes one.
 #include "cache/remote/address.h"
 
 #include <gmock/gmock.h>

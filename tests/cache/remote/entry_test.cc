@@ -1,3 +1,4 @@
+// Remote entries keep their format, and any that is damaged or forged is refused.
 #include "cache/remote/entry.h"
 
 #include <gmock/gmock.h>

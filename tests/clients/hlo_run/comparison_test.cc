@@ -1,3 +1,4 @@
+// `hlo-run --check` allows for rounding and for nothing else.
 #include "clients/hlo_run/comparison.h"
 
 #include <gmock/gmock.h>

@@ -1,3 +1,4 @@
+// The evaluator's values for operations on whole arrays.
 #include <algorithm>
 #include <numeric>
 #include <random>

@@ -1,3 +1,4 @@
+// What lies beyond a dynamic size never reaches a result.
 #include "compiler/rewrite/dynamic_sizes.h"
 
 #include <string>

@@ -1,3 +1,4 @@
+// The evaluator's elementwise operations, at the edges of each type.
 #include <cmath>
 #include <vector>
 

@@ -1,3 +1,4 @@
+// The evaluator's products, transforms and solvers.
 #include <algorithm>
 #include <cmath>
 #include <complex>

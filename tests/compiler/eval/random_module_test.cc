@@ -1,3 +1,4 @@
+// Random modules are valid, exact and varied, and shrink to their fault.
 #include "tests/random/random_module.h"
 
 #include <cmath>

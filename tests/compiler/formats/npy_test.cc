@@ -1,3 +1,4 @@
+// .npy files are read and written as NumPy does.
 #include "compiler/formats/npy.h"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// What is printed reads back the same.
 #include "compiler/formats/text/printer.h"
 
 #include <random>

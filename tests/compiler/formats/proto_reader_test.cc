@@ -1,3 +1,4 @@
+// XLA's protos read as their text does.
 #include "compiler/formats/proto/proto_reader.h"
 
 #include <random>

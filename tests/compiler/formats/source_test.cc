@@ -1,3 +1,4 @@
+// Encodings and compression are undone, within limits.
 #include "compiler/formats/source.h"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// Every dialect of HLO text is read, and each fault is placed.
 #include "compiler/formats/text/text_reader.h"
 
 #include <gtest/gtest.h>

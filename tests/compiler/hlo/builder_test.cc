@@ -1,3 +1,4 @@
+// The builder makes valid instructions, and no needless ones.
 #include "compiler/hlo/builder.h"
 
 #include <gtest/gtest.h>

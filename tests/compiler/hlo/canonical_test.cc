@@ -1,3 +1,4 @@
+// Spellings of a module share a key, and meanings do not.
 #include "compiler/hlo/canonical.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Literals round, share their bytes and take layouts.
 #include "compiler/hlo/literal.h"
 
 #include <cmath>

@@ -1,3 +1,4 @@
+// The verifier accepts what XLA does, and names each violation.
 #include "compiler/hlo/verifier.h"
 
 #include <string>

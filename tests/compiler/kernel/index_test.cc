@@ -1,3 +1,4 @@
+// Simplifying an index expression keeps its value.
 #include "compiler/kernel/index.h"
 
 #include <random>

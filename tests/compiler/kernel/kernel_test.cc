@@ -1,3 +1,4 @@
+// A kernel's description reads back, and a damaged one is refused.
 #include "compiler/kernel/kernel.h"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// What the table lets the libraries take, and how large their buffers are.
 #include "compiler/launch/library_support.h"
 
 #include <functional>

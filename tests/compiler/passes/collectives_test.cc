@@ -1,3 +1,4 @@
+// Lowered collectives give each replica its value.
 #include <string>
 #include <string_view>
 #include <vector>

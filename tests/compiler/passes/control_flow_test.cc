@@ -1,3 +1,4 @@
+// Trip counts, and the passes on loops and branches.
 #include <limits>
 #include <optional>
 #include <random>

@@ -1,3 +1,4 @@
+// How arrays, donations and feeds cross a program's boundary.
 #include <string>
 #include <string_view>
 

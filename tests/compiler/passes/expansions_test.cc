@@ -1,3 +1,4 @@
+// Operations outside the core expand to the same values.
 #include <cmath>
 #include <string>
 #include <string_view>

@@ -1,3 +1,4 @@
+// Runs the passes on a module, and the evaluator before and after them.
 #include "tests/compiler/passes/lowering.h"
 
 #include <random>

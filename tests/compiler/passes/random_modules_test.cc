@@ -1,3 +1,4 @@
+// Lowering keeps the results of random modules.
 #include <cstdint>
 #include <vector>
 

@@ -1,3 +1,4 @@
+// The simplifier applies only what is exact, and settles.
 #include "compiler/passes/simplify/simplify.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Lowered windows and convolutions keep their values.
 #include <random>
 #include <string>
 #include <string_view>

@@ -1,3 +1,4 @@
+// The task graph refuses exactly the merges that would close a cycle.
 #include "compiler/plan/fusion/task_graph.h"
 
 #include <random>

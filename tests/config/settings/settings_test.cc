@@ -1,3 +1,4 @@
+// Settings are read from TOML, and their errors have a place.
 #include "config/settings/settings.h"
 
 #include <cmath>

@@ -1,3 +1,4 @@
+// libhlod's C interface, on the emulator.
 #include <optional>
 #include <thread>
 

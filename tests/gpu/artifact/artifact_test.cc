@@ -1,3 +1,4 @@
+// Artifacts read back as they were written, and any damage is noticed.
 #include "gpu/artifact/artifact.h"
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Expands the abbreviations in a case, and joins its pieces into a module.
 #include "tests/gpu/codegen/attention_cases.h"
 
 #include <algorithm>

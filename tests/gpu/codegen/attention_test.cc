@@ -1,3 +1,4 @@
+// Attention and its gradient are fused where they should be, and are right.
 #include <algorithm>
 #include <string>
 #include <vector>

@@ -1,3 +1,4 @@
+// Another spelling of a module gives the same key and the same bytes.
 #include <algorithm>
 #include <random>
 

@@ -1,3 +1,4 @@
+// Compiles a module, runs it on the emulator, and compares the results with the evaluator's.
 #include "tests/gpu/codegen/harness.h"
 
 #include <cmath>

@@ -1,3 +1,4 @@
+// Runs a few blocks of each launch, and works out its coalescing and conflicts.
 #include "tests/gpu/codegen/sampling.h"
 
 #include <algorithm>

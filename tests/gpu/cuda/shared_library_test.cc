@@ -1,3 +1,4 @@
+// NVIDIA's libraries are found among a Python environment's wheels.
 #include "gpu/runtime/cuda/shared_library.h"
 
 #include <cstdlib>

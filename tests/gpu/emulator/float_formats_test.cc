@@ -1,3 +1,4 @@
+// The emulator rounds to each format as IEEE 754 says.
 #include "gpu/emulator/ptx/float_formats.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// Wraps lines of PTX in a kernel, and launches it on the emulator.
 #include "tests/gpu/emulator/test_kernel.h"
 
 namespace hlod {

@@ -1,3 +1,4 @@
+// The plans and the PTX of the hand-written programs.
 #include "tests/gpu/programs/test_programs.h"
 
 #include "compiler/launch/signature.h"

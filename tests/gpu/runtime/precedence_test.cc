@@ -1,3 +1,4 @@
+// Steps wait for one another where they share written memory.
 #include "gpu/runtime/precedence.h"
 
 #include <bitset>

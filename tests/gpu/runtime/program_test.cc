@@ -1,3 +1,4 @@
+// The runtime's loops, branches, layouts and feeds, on hand-written plans.
 #include "gpu/runtime/program.h"
 
 #include <gmock/gmock.h>

@@ -1,3 +1,4 @@
+// Collectives among replicas, and that a failure never leaves one hanging.
 #include <string>
 #include <vector>
 

@@ -1,3 +1,4 @@
+// Copies between registers are dropped from PTX only where that is safe.
 #include "gpu/codegen/llvm/copy_propagation.h"
 
 #include <gtest/gtest.h>

@@ -1,3 +1,4 @@
+// The assembler is found, and a kernel's cubin does not depend on its company.
 #include "gpu/toolkit/toolkit.h"
 
 #include <algorithm>

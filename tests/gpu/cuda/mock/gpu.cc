@@ -1,3 +1,4 @@
+// The mock's state: its memory, its objects and the work on its streams.
 #include "tests/gpu/cuda/mock/gpu.h"
 
 #include <utility>

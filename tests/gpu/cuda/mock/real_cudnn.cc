@@ -1,3 +1,4 @@
+// Loads the real cuDNN, and binds the functions that the mock passes on to it.
 #include "tests/gpu/cuda/mock/real_cudnn.h"
 
 #include <string_view>
