@@ -22,6 +22,8 @@ BUILD = ROOT / "build"
 CLANG_FORMAT = "clang-format-22"
 CLANG_TIDY = "clang-tidy-22"
 INCLUDE = re.compile(rb'^\s*#\s*include\s+"([^"]+)"', re.MULTILINE)
+# A comment or a docstring, which only the line that names an interpreter may precede.
+OPENING = re.compile(rb'(#!.*\n)?(//|/\*|r?"""|# )')
 # The one folder under tests/ whose Python is typed.
 BENCH = Path("tests/bench")
 
@@ -136,6 +138,13 @@ def check_types(scripts: Sequence[Path], state: Path) -> bool:
     return all(results)
 
 
+def check_openings(files: Sequence[Path]) -> bool:
+    silent = [path for path in files if not OPENING.match(path.read_bytes())]
+    for path in silent:
+        print(f"{path}:1: open the file with a comment that says its job")
+    return not silent
+
+
 def existing_path(name: str) -> Path:
     if not os.path.exists(name):
         raise argparse.ArgumentTypeError(f"there is no {name}")
@@ -168,6 +177,8 @@ def main() -> int:
         results["ruff check"] = passes([ruff, "check", *scripts])
         results["ruff format"] = passes([ruff, "format", "--diff", *scripts])
         results["mypy"] = check_types(scripts, options.state)
+        if not options.fix:
+        results["opening comments"] = check_openings(native + scripts)
     if sources and not options.fix:
         results["clang-tidy"] = tidy(sources, options.state / "linted")
 
