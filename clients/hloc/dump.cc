@@ -11,10 +11,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// "07-simplify.hlo"
-bool IsPassFile(const fs::path& path) {
+// "07-simplify.hlo" or "52-memory.plan"
+bool IsStageFile(const fs::path& path) {
   const std::string name = path.filename();
-  return path.extension() == ".hlo" && name.find_first_not_of("0123456789") == 2 && name[2] == '-';
+  return (path.extension() == ".hlo" || path.extension() == ".plan") &&
+         name.find_first_not_of("0123456789") == 2 && name[2] == '-';
 }
 
 // Files of another version of the module would pass for stages of this one.
@@ -23,7 +24,7 @@ void RemoveEarlierDump(const fs::path& folder) {
   std::vector<fs::path> earlier;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     fs::path path = entry->path();
-    if (IsPassFile(path)) earlier.push_back(path);
+    if (IsStageFile(path)) earlier.push_back(path);
     if (path.extension() != ".ll") continue;
     earlier.push_back(path);
     earlier.push_back(path.replace_extension(".ptx"));

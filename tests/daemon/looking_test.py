@@ -183,6 +183,10 @@ class DumpTest(DaemonTest):
             passes = sorted(folder.glob("*.hlo"))
             self.assertEqual(passes[0].name, "00-canonical.hlo")
             self.assertIn("flatten-entry", [path.stem[3:] for path in passes])
+            plans = {path.stem[3:]: path.read_text() for path in sorted(folder.glob("*.plan"))}
+            self.assertEqual(list(plans), ["fusion", "kernels", "memory"])
+            self.assertIn("= copy", plans["kernels"])
+            self.assertNotIn("= copy", plans["memory"])
             for before, after in itertools.pairwise(passes):
                 self.assertNotEqual(before.read_text(), after.read_text())
         self.assertHas(site.hloc_json("compile", passes[0], "--target", "sm_90"), cache="hit")
@@ -191,7 +195,8 @@ class DumpTest(DaemonTest):
         site = self.running()
         flags = ["--target", "sm_80,sm_90", "--dump"]
         site.hloc("compile", site.write("m.hlo", LOOP), *flags, "d")
-        own = {"notes.hlo", "mine.ptx"}
+        self.assertTrue(list(site.folder.glob("d/m.sm_90/*-loops.plan")))
+        own = {"notes.hlo", "mine.ptx", "my.plan"}
         for name in own:
             site.write(f"d/m.sm_80/{name}", "")
         for folder in ("d", "fresh"):

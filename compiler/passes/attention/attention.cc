@@ -396,7 +396,7 @@ Status FuseAttention(Module& core, const ModuleConfig& config, const Target& tar
   for (size_t id = 0; id < effects.size(); ++id) {
     Computation& computation = *core.computations[id];
     if (!Occurs(computation, {Opcode::kExp}) || !Occurs(computation, {Opcode::kDot})) continue;
-    RETURN_IF_ERROR(Rewrite(core, computation, BandFromPositions));
+    RETURN_IF_ERROR(Rewrite(core, computation, MaskFromPositions));
     const size_t before = computation.instructions.size();
     const Replacements replacements = FindAndRewrite(core, computation, target);
     if (computation.instructions.size() == before) continue;

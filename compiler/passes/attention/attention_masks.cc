@@ -1,4 +1,4 @@
-// Tests a constant matrix for a band of diagonals.
+// Tests a constant matrix for a run of diagonals.
 #include "compiler/passes/attention/attention_masks.h"
 
 #include <algorithm>
@@ -17,7 +17,7 @@ Instruction* Splat(Builder& b, const Shape& shape, std::string_view bytes) {
 
 }  // namespace
 
-Instruction* BandFromPositions(const Instruction& constant, Builder& b) {
+Instruction* MaskFromPositions(const Instruction& constant, Builder& b) {
   if (constant.opcode != Opcode::kConstant || !constant.shape.is_array()) return nullptr;
   const int64_t rank = constant.shape.rank();
   if (rank < 2) return nullptr;

@@ -5,8 +5,8 @@
 
 namespace hlod::passes {
 
-// If the constant is a large matrix with one value on a band of diagonals and another elsewhere,
+// If the constant is a large matrix with one value on a run of diagonals and another elsewhere,
 // such as a triangle, gives a `select` on positions that equals it. Otherwise null.
-Instruction* BandFromPositions(const Instruction& constant, Builder& b);
+Instruction* MaskFromPositions(const Instruction& constant, Builder& b);
 
 }  // namespace hlod::passes

@@ -25,9 +25,9 @@ Instruction* Substitute(Builder& outer, Instruction* a, Instruction* rhs, bool u
   const Dims dims = rhs->dims();
   const auto step = [&](Builder& b, Instruction* j, const Instructions& state) -> Instructions {
     const Formula x(b, state[0]);
-    Instruction* column = Band(b, state[1], kColumns, j, 1);
-    Formula row(b, Band(b, x.value(), kRows, j, 1));
-    if (!unit_diagonal) row = row / Spread(b, Band(b, column, kRows, j, 1), row.dims());
+    Instruction* column = Strip(b, state[1], kColumns, j, 1);
+    Formula row(b, Strip(b, x.value(), kRows, j, 1));
+    if (!unit_diagonal) row = row / Spread(b, Strip(b, column, kRows, j, 1), row.dims());
     const Formula solved = Spread(b, row.value(), dims);
     const Formula below = Distance(b, dims, kRows, j);
     const Formula reduced = x - Spread(b, column, dims) * solved;
@@ -42,10 +42,10 @@ Instruction* SolveLower(Builder& outer, Instruction* a, Instruction* rhs, bool u
   const auto step = [&](Builder& b, Instruction* block, const Instructions& state) -> Instructions {
     const Formula x(b, state[0]);
     Instruction* start = b.Mul(block, b.Index(kBlock));
-    Instruction* panel = Band(b, state[1], kColumns, start, kBlock);
-    Instruction* diagonal = Band(b, panel, kRows, start, kBlock);
+    Instruction* panel = Strip(b, state[1], kColumns, start, kBlock);
+    Instruction* diagonal = Strip(b, panel, kRows, start, kBlock);
     Instruction* solved =
-        Substitute(b, diagonal, Band(b, x.value(), kRows, start, kBlock), unit_diagonal);
+        Substitute(b, diagonal, Strip(b, x.value(), kRows, start, kBlock), unit_diagonal);
     const Formula is_later = Distance(b, x.dims(), kRows, start) >= kBlock;
     Instruction* rest = Select(is_later, x - MatrixProduct(b, panel, solved), x).value();
     return {b.DynamicUpdateSlice(rest, solved, StartAt(b, kRows, start)), state[1]};
@@ -80,13 +80,13 @@ Instruction* FactorPanel(Builder& outer, Instruction* columns, Instruction* star
   const auto step = [&](Builder& b, Instruction* j, const Instructions& state) -> Instructions {
     const Formula panel(b, state[0]);
     Instruction* diagonal = b.Add(state[1], j);
-    const Formula column(b, Band(b, panel.value(), kColumns, j, 1));
+    const Formula column(b, Strip(b, panel.value(), kColumns, j, 1));
     const Formula pivot =
-        Formula(b, Band(b, column.value(), kRows, diagonal, 1)).As(RealPart(panel.type()));
+        Formula(b, Strip(b, column.value(), kRows, diagonal, 1)).As(RealPart(panel.type()));
     const Formula root = Spread(b, Sqrt(pivot).As(panel.type()).value(), column.dims());
     Instruction* done =
         Select(Equal(Distance(b, column.dims(), kRows, diagonal), 0), root, column / root).value();
-    Instruction* row = Transposed(b, Band(b, done, kRows, state[1], dims[kColumns]));
+    Instruction* row = Transposed(b, Strip(b, done, kRows, state[1], dims[kColumns]));
     const Formula finished = Spread(b, done, dims);
     const Formula reduced = panel - finished * Conjugate(Spread(b, row, dims));
     const Formula right = Distance(b, dims, kColumns, j);
@@ -102,7 +102,7 @@ Instruction* FactorLower(Builder& outer, Instruction* matrices) {
   const auto step = [&](Builder& b, Instruction* block, const Instructions& state) -> Instructions {
     const Formula a(b, state[0]);
     Instruction* start = b.Mul(block, b.Index(kBlock));
-    Instruction* panel = FactorPanel(b, Band(b, a.value(), kColumns, start, kBlock), start);
+    Instruction* panel = FactorPanel(b, Strip(b, a.value(), kColumns, start, kBlock), start);
     const Formula update = MatrixProduct(b, panel, Conjugate({b, Transposed(b, panel)}).value());
     Instruction* rest =
         Select(Distance(b, a.dims(), kColumns, start) >= kBlock, a - update, a).value();

@@ -18,8 +18,8 @@ Instructions StartAt(Builder& b, int64_t dimension, Instruction* start) {
   return starts;
 }
 
-Instruction* Band(Builder& b, Instruction* x, int64_t dimension, Instruction* start,
-                  int64_t count) {
+Instruction* Strip(Builder& b, Instruction* x, int64_t dimension, Instruction* start,
+                   int64_t count) {
   Dims sizes = x->dims();
   sizes[dimension] = count;
   return b.DynamicSlice(x, StartAt(b, dimension, start), sizes);

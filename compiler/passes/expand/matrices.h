@@ -17,7 +17,8 @@ Instruction* Transposed(Builder& b, Instruction* x);
 
 Instructions StartAt(Builder& b, int64_t dimension, Instruction* start);
 // `count` rows or columns of `x`, from `start` on.
-Instruction* Band(Builder& b, Instruction* x, int64_t dimension, Instruction* start, int64_t count);
+Instruction* Strip(Builder& b, Instruction* x, int64_t dimension, Instruction* start,
+                   int64_t count);
 // Repeats `x` along its dimensions of size 1.
 Formula Spread(Builder& b, Instruction* x, const Dims& dims);
 // Each element's row or column, counted from `origin`.

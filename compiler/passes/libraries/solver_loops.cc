@@ -78,10 +78,10 @@ Formula Norm(Formula x) {
 
 // Rotates row k of the factor with the vector, so that the vector's element k becomes zero.
 Instructions RotateRow(Builder& b, Instruction* k, const Instructions& state) {
-  const Formula row(b, Band(b, state[0], kRows, k, 1));
+  const Formula row(b, Strip(b, state[0], kRows, k, 1));
   const Formula vector(b, state[1]);
-  Instruction* pivot = Band(b, row.value(), kColumns, k, 1);
-  Instruction* other = Band(b, vector.value(), kColumns, k, 1);
+  Instruction* pivot = Strip(b, row.value(), kColumns, k, 1);
+  Instruction* other = Strip(b, vector.value(), kColumns, k, 1);
   const Formula length =
       Spread(b, Norm({b, b.Concatenate({pivot, other}, kRows)}).value(), row.dims());
   const Formula cosine = Spread(b, pivot, row.dims()) / length;
@@ -102,7 +102,7 @@ struct Reflection {
 Reflection ReflectionOf(Formula column, Instruction* row) {
   Builder& b = column.builder();
   const Formula below = Distance(b, column.dims(), kRows, row);
-  const Formula head(b, Band(b, column.value(), kRows, row, 1));
+  const Formula head(b, Strip(b, column.value(), kRows, row, 1));
   const Formula real_head = head.As(RealPart(head.type()));
   const Formula is_clear =
       Equal(Norm(Select(below < 1, 0, column)), 0) & Equal(head, real_head.As(head.type()));
@@ -120,7 +120,7 @@ Instruction* WithColumn(Instruction* x, Instruction* j, Formula column) {
 }
 
 Formula Column(Builder& b, Instruction* x, Instruction* j) {
-  return {b, Band(b, x, kColumns, j, 1)};
+  return {b, Strip(b, x, kColumns, j, 1)};
 }
 
 // Clears column j of a Hermitian matrix below its subdiagonal, and takes the later rows and columns
@@ -208,7 +208,7 @@ Instruction* WithRow(Instruction* x, Instruction* i, Formula row) {
 // state is (system, the open row, its share).
 Instructions EliminateRow(Builder& b, Instruction* k, const Instructions& state) {
   const Formula open(b, state[1]);
-  const Formula next(b, Band(b, state[0], kRows, b.Add(k, b.Index(1)), 1));
+  const Formula next(b, Strip(b, state[0], kRows, b.Add(k, b.Index(1)), 1));
   const Formula swaps = Share(next, BandSum(next)) > Formula(b, state[2]);
   const Formula done = Select(Beside(swaps, open), next, open);
   const Formula other = Select(Beside(swaps, open), open, next);
@@ -232,7 +232,7 @@ Formula Perturbed(Formula pivot, Formula row, Formula nudge) {
 // The state is (system, the two solutions below, the nudge).
 Instructions SubstituteRow(Builder& b, Instruction* step, const Instructions& state) {
   Instruction* k = b.Sub(b.Index(state[0]->dims()[kRows] - 1), step);
-  const Formula row(b, Band(b, state[0], kRows, k, 1));
+  const Formula row(b, Strip(b, state[0], kRows, k, 1));
   const Formula first(b, state[1]);
   const Formula rest = RightSides(row) - Beside(Entry(row, 1), first) * first -
                        Beside(Entry(row, 2), first) * Formula(b, state[2]);

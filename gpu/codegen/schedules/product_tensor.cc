@@ -14,7 +14,7 @@ namespace {
 constexpr int64_t kThreads = TensorProductSchedule::kThreads;
 constexpr int64_t kDepthBytes = 64;  // Of a tile, along k.
 constexpr int64_t kStepBytes = 32;   // Of one instruction, along k.
-constexpr int64_t kBand = 16;        // The places of m or n whose operands are read together.
+constexpr int64_t kStrip = 16;       // The places of m or n whose operands are read together.
 constexpr int64_t kWarpColumns = 32;
 constexpr int64_t kColumnTiles = kWarpColumns / 8;
 constexpr int64_t kSumsEach = 4;  // In one instruction.
@@ -69,12 +69,12 @@ class OperandTiles {
       emitter_.ir().Store(At(tile, places_[i]), Part(own_elements, i, vector_));
   }
 
-  // A band's words for one instruction: its upper and lower half, for each half of the step.
-  Values Read(const Index& tile, const Index& band, int64_t step) const {
+  // A strip's words for one instruction: its upper and lower half, for each half of the step.
+  Values Read(const Index& tile, const Index& strip, int64_t step) const {
     const int64_t k = step * 2 * vector_;
     const Position lane = emitter_.graph().indices().Unflatten(
         emitter_.Remainder(emitter_.thread(), kWarpSize), Dims{2, 2, 8});
-    const Place corner = {band + lane[1] * 8, lane[0] * vector_ + k};
+    const Place corner = {strip + lane[1] * 8, lane[0] * vector_ + k};
     if (runs_along_k_)
       return LoadTiles(emitter_.ir(), At(tile, {corner.free + lane[2], corner.k}), false);
     if (type_ != Type::kF32)
@@ -85,7 +85,7 @@ class OperandTiles {
     const Index member = emitter_.Remainder(emitter_.thread(), 4);
     Values words;
     for (int64_t i = 0; i < 4; ++i) {
-      const Place place = {band + group + i % 2 * 8, member + k + i / 2 * vector_};
+      const Place place = {strip + group + i % 2 * 8, member + k + i / 2 * vector_};
       words.push_back(emitter_.ir().Load(At(tile, place), Type::kU32));
     }
     return words;
@@ -121,15 +121,15 @@ class TensorEmitter {
         operands_{OperandTiles(emitter, type_, schedule.tile_m, schedule.lhs_runs_along_k != 0),
                   OperandTiles(emitter, type_, schedule.tile_n, schedule.rhs_runs_along_k != 0)} {
     const int64_t warps_across = schedule.tile_n / kWarpColumns;
-    bands_ = schedule.tile_m / kBand * warps_across / (kThreads / kWarpSize);
+    strips_ = schedule.tile_m / kStrip * warps_across / (kThreads / kWarpSize);
     const Index warp = emitter.Quotient(emitter.thread(), kWarpSize);
-    warp_row_ = emitter.Quotient(warp, warps_across) * (bands_ * kBand);
+    warp_row_ = emitter.Quotient(warp, warps_across) * (strips_ * kStrip);
     warp_column_ = emitter.Remainder(warp, warps_across) * kWarpColumns;
   }
 
   void Emit() {
     const int64_t turns = CeilDiv(schedule_.k, operands_[0].depth());
-    Values sums(bands_ * kColumnTiles * kSumsEach, ir_.Real(Type::kF32, 0));
+    Values sums(strips_ * kColumnTiles * kSumsEach, ir_.Real(Type::kF32, 0));
     Write(0, StartLoading(0));
     if (turns > 1) {
       sums = emitter_.Loop(turns - 1, sums, [&](const Index& turn, const Values& so_far) {
@@ -141,8 +141,8 @@ class TensorEmitter {
       });
     }
     sums = Multiply((turns - 1) % 2, sums);
-    for (int64_t band = 0; band < bands_; ++band)
-      StoreBand(band, Part(sums, band, kColumnTiles * kSumsEach));
+    for (int64_t strip = 0; strip < strips_; ++strip)
+      StoreStrip(strip, Part(sums, strip, kColumnTiles * kSumsEach));
   }
 
  private:
@@ -179,17 +179,17 @@ class TensorEmitter {
   Values Multiply(const Index& tile, Values sums) {
     for (int64_t step = 0; step < kDepthBytes / kStepBytes; ++step) {
       std::vector<Values> columns;
-      for (int64_t first = 0; first < kWarpColumns; first += kBand) {
+      for (int64_t first = 0; first < kWarpColumns; first += kStrip) {
         const Values words = operands_[1].Read(tile, warp_column_ + first, step);
         columns.push_back({words[0], words[2]});
         columns.push_back({words[1], words[3]});
       }
       Values updated;
-      for (int64_t band = 0; band < bands_; ++band) {
-        const Values rows = operands_[0].Read(tile, warp_row_ + band * kBand, step);
+      for (int64_t strip = 0; strip < strips_; ++strip) {
+        const Values rows = operands_[0].Read(tile, warp_row_ + strip * kStrip, step);
         for (int64_t j = 0; j < kColumnTiles; ++j) {
           Append(updated, MultiplyTiles(type_, rows, columns[j],
-                                        Part(sums, band * kColumnTiles + j, kSumsEach)));
+                                        Part(sums, strip * kColumnTiles + j, kSumsEach)));
         }
       }
       sums = std::move(updated);
@@ -208,12 +208,12 @@ class TensorEmitter {
     return run;
   }
 
-  void StoreBand(int64_t band, const Values& sums) {
+  void StoreStrip(int64_t strip, const Values& sums) {
     const Position lane = emitter_.graph().indices().Unflatten(
         emitter_.Remainder(emitter_.thread(), kWarpSize), Dims{8, 2, 2});
     std::vector<Point> points;
     for (const int64_t half : {0, 1}) {
-      const Point::Coordinate m = Free(0, warp_row_ + lane[0] + band * kBand + half * 8);
+      const Point::Coordinate m = Free(0, warp_row_ + lane[0] + strip * kStrip + half * 8);
       for (int64_t j = 0; j < kColumnTiles; j += 2) {
         Index column = warp_column_ + (lane[2] + j) * 8 + lane[1] * 4;
         for (const Value& sum :
@@ -232,7 +232,7 @@ class TensorEmitter {
   const Type type_;
   const Position block_;
   const std::array<OperandTiles, 2> operands_;
-  int64_t bands_;  // Of m, for each warp.
+  int64_t strips_;  // Of m, for each warp.
   Index warp_row_;
   Index warp_column_;
 };

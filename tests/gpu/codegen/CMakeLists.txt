@@ -1,7 +1,9 @@
 set(dependencies hlod_compile hlod_emulator hlod_cuda hlod_eval hlod_test_util
                  hlod_random_modules)
 hlod_test(codegen ${dependencies})
-target_compile_definitions(codegen_test PRIVATE DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/dumps")
+target_compile_definitions(codegen_test PRIVATE DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/dumps"
+                                                HLOC="$<TARGET_FILE:hloc>")
+add_dependencies(codegen_test hloc hlod)
 
 # For `./dev bench --section kernels`.
 add_executable(report_kernels report_kernels_main.cc harness.cc sampling.cc)

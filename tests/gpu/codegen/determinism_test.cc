@@ -1,6 +1,9 @@
 // Another spelling of a module gives the same key and the same bytes.
 #include <algorithm>
+#include <cstdlib>
+#include <fstream>
 #include <random>
+#include <sstream>
 
 #include <gmock/gmock.h>
 
@@ -10,6 +13,7 @@
 #include "tests/random/random_module.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
+#include "tests/util/temporary_folder.h"
 
 namespace hlod {
 namespace {
@@ -46,6 +50,22 @@ TEST(DeterminismTest, AnotherSpellingGivesTheSameKeyAndTheSameBytes) {
     ASSERT_OK_AND_ASSIGN(const Compiled first, Compile(module, options));
     ASSERT_OK_AND_ASSIGN(const Compiled second, Compile(other, options));
     EXPECT_TRUE(first.artifact == second.artifact) << seed;
+  }
+}
+
+// The daemon emits and assembles on several workers and in batches, and packs from their messages.
+TEST(DeterminismTest, TheDaemonGivesTheBytesOfOneProcess) {
+  const TemporaryFolder folder;
+  for (uint64_t seed = 0; seed < 4; ++seed) {
+    const Module module = MakeRandomCase(seed).module;
+    std::ofstream(folder.path() / "m.hlo") << formats::PrintModule(module);
+    const std::string command =
+        fmt::format("cd '{}' && '{}' --no-daemon compile m.hlo --target sm_90 -o m.hlox >/dev/null",
+                    folder.path().string(), HLOC);
+    ASSERT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module));
+    const auto written = std::stringstream() << std::ifstream(folder.path() / "m.hlox").rdbuf();
+    EXPECT_TRUE(written.str() == compiled.artifact) << seed;
   }
 }
 
