@@ -100,6 +100,7 @@ enum class Attr : uint8_t {
   kPartEnds,       // Of a merged dot, a list: where each weight's part of the result ends.
   kKept,           // Of a sort: how many elements of each row are read. The rest stay unwritten.
   kKeptFromEnd,
+  kRowsStopAlone,  // Of a loop: see RunningRows.
   // Of attention: see AttentionOperands.
   kProductCount,
   kSumCount,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 
 #include "compiler/kernel/schedule_names.h"
 
@@ -45,7 +44,5 @@ struct AttentionSchedule {
   int64_t row_tiles() const { return (rows + tile_rows() - 1) / tile_rows(); }
   int64_t column_tiles() const { return (columns + tile_columns - 1) / tile_columns; }
 };
-
-using AttentionSchedules = std::tuple<AttentionSchedule>;
 
 }  // namespace hlod

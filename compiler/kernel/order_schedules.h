@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 
 #include "compiler/kernel/schedule_names.h"
 
@@ -108,9 +107,5 @@ struct RadixScatterSchedule : RadixSegments {
   // Beside the parts: a 16-bit place and a digit.
   static constexpr int64_t kBytesPerPlace = 3;
 };
-
-using OrderSchedules =
-    std::tuple<ScanSchedule, LookBackScanSchedule, SortSchedule, ExchangeSchedule, SelectSchedule,
-               RadixSortSchedule, RadixCountSchedule, RadixScatterSchedule>;
 
 }  // namespace hlod

@@ -7,7 +7,6 @@
 #include <absl/strings/str_split.h>
 #include <fmt/ranges.h>
 
-#include "compiler/hlo/encoding.h"
 #include "compiler/kernel/costs.h"
 
 namespace hlod {

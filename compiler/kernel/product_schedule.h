@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 
 #include "compiler/hlo/shape.h"
 #include "compiler/kernel/schedule_names.h"
@@ -85,7 +84,5 @@ struct SkinnyProductSchedule {
     return wide_operand == 0 ? ProductTiles{count, 1} : ProductTiles{1, count};
   }
 };
-
-using ProductSchedules = std::tuple<ProductSchedule, TensorProductSchedule, SkinnyProductSchedule>;
 
 }  // namespace hlod

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <tuple>
 #include <vector>
 
 #include "compiler/kernel/schedule_names.h"
@@ -61,7 +60,5 @@ struct Placement {
   int64_t start = 0;
   int64_t bytes = 0;
 };
-
-using ResidentSchedules = std::tuple<ResidentSchedule, PartSchedule>;
 
 }  // namespace hlod

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstdint>
 #include <string_view>
-#include <tuple>
 #include <variant>
 
 #include "compiler/kernel/attention_schedule.h"
@@ -75,15 +74,12 @@ struct SerialScatterSchedule {
   int64_t window;
 };
 
-using LoopSchedules = std::tuple<ElementwiseSchedule, TransposeSchedule, RowSchedule,
-                                 ColumnSchedule, SerialScatterSchedule>;
-
-template <typename... Schedules>
-std::variant<Schedules...> OneOf(std::tuple<Schedules...>);
-
 using Schedule =
-    decltype(OneOf(std::tuple_cat(LoopSchedules(), OrderSchedules(), ProductSchedules(),
-                                  AttentionSchedules(), ResidentSchedules())));
+    std::variant<ElementwiseSchedule, TransposeSchedule, RowSchedule, ColumnSchedule,
+                 SerialScatterSchedule, ScanSchedule, LookBackScanSchedule, SortSchedule,
+                 ExchangeSchedule, SelectSchedule, RadixSortSchedule, RadixCountSchedule,
+                 RadixScatterSchedule, ProductSchedule, TensorProductSchedule,
+                 SkinnyProductSchedule, AttentionSchedule, ResidentSchedule, PartSchedule>;
 
 template <typename T>
 using WordsOf = std::array<int64_t, sizeof(T) / sizeof(int64_t)>;

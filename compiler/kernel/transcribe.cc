@@ -1,7 +1,6 @@
 // Rebuilds a graph node by node, with new variables put into its indices.
 #include "compiler/kernel/transcribe.h"
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 

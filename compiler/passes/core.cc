@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/hlo/verifier.h"
-#include "compiler/passes/expand/lower_reductions.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/values.h"

@@ -3,11 +3,10 @@
 
 #include <algorithm>
 
-#include "compiler/passes/loops/loop_conditions.h"
+#include "compiler/passes/loops/loops.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/tiling.h"
 #include "compiler/plan/loops/loop_kernel.h"
-#include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/trip_count.h"
 
 namespace hlod::plan {

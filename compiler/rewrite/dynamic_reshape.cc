@@ -1,7 +1,6 @@
 // Run-time sizes through reshapes, which keep the real elements in order and so may have to move
 // them past the tails.
 #include <algorithm>
-#include <span>
 
 #include "compiler/rewrite/dynamic_rules.h"
 

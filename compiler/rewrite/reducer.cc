@@ -1,7 +1,6 @@
 // The known reducers and their identities.
 #include "compiler/rewrite/reducer.h"
 
-#include <cmath>
 #include <limits>
 
 namespace hlod {
@@ -55,10 +54,6 @@ std::optional<Opcode> KnownReducer(const Computation& computation) {
   const bool of_both = a->opcode == Opcode::kParameter && b->opcode == Opcode::kParameter && a != b;
   if (!of_both || a->type() != root.type() || b->type() != root.type()) return std::nullopt;
   return root.opcode;
-}
-
-bool ReturnsSecondParameter(const Computation& computation) {
-  return computation.parameters.size() == 2 && computation.root == computation.parameters[1];
 }
 
 Literal IdentityOf(Opcode reducer, Type type) {

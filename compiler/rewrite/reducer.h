@@ -14,9 +14,6 @@ bool IsKnownReducer(Opcode opcode);
 // The operation, if the computation just applies a known reducer to its two parameters.
 std::optional<Opcode> KnownReducer(const Computation& computation);
 
-// Whether a combiner of two parameters overwrites the first with the second.
-bool ReturnsSecondParameter(const Computation& computation);
-
 // The scalar that a known reducer starts from. For a sum of floats it is +0, as in most programs.
 Literal IdentityOf(Opcode reducer, Type type);
 

@@ -3,11 +3,7 @@
 
 #include "compiler/kernel/kernel.h"
 #include "gpu/codegen/llvm/backend.h"
-#include "gpu/codegen/schedules/attention.h"
-#include "gpu/codegen/schedules/product.h"
-#include "gpu/codegen/schedules/resident.h"
 #include "gpu/codegen/schedules/schedules.h"
-#include "gpu/codegen/schedules/sort.h"
 
 namespace hlod::codegen {
 

@@ -264,6 +264,7 @@ std::span<const AttributeSyntax> Decisions() {
       List("part_ends", Attr::kPartEnds),
       Integer("kept", Attr::kKept),
       Boolean("kept_from_end", Attr::kKeptFromEnd),
+      Boolean("rows_stop_alone", Attr::kRowsStopAlone),
       Integer("products", Attr::kProductCount),
       Integer("sums", Attr::kSumCount),
       Boolean("has_maxima", Attr::kHasMaxima),

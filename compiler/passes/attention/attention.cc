@@ -15,7 +15,6 @@
 #include "compiler/rewrite/dead_code.h"
 #include "compiler/rewrite/replace.h"
 #include "compiler/rewrite/rewrite.h"
-#include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
 namespace {

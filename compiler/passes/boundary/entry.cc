@@ -1,6 +1,5 @@
-// Gives each leaf of the entry a slot and a layout, and matches donors with results.
-#include "compiler/passes/boundary/entry.h"
-
+// What the program takes and gives: which device buffer holds each array, in which layout, and
+// which results take over the memory of parameters.
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -10,7 +9,7 @@
 #include <vector>
 
 #include "compiler/launch/signature.h"
-#include "compiler/passes/boundary/layouts.h"
+#include "compiler/passes/boundary/boundary.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 

@@ -1,11 +1,11 @@
-// Copies callees into their callers, within a limit on the module's growth.
-#include "compiler/passes/boundary/inline_calls.h"
-
-#include <algorithm>
+// Replaces calls and fusions with their bodies, so that fusion is planned anew across them, and
+// gives every while and conditional computations of its own, so that passes may change those.
+// It works down from the entry, and so takes time in proportion to what it makes.
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
+#include "compiler/passes/boundary/boundary.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {

@@ -1,12 +1,12 @@
-// Goes between an array's logical order and the order of its bytes.
-#include "compiler/passes/boundary/layouts.h"
-
+// Layouts bear on a value only where its bytes are seen: in `bitcast`, in feeds and at the entry.
+// There they become transposes, and after that they are dropped.
 #include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "compiler/launch/signature.h"
-#include "compiler/passes/expand/expand_complex.h"
+#include "compiler/passes/boundary/boundary.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 

@@ -1,8 +1,8 @@
-// One rule for each operation that only steers a schedule.
-#include "compiler/passes/boundary/scheduling_ops.h"
-
+// Removes what steers another compiler's schedule and means nothing for values. An asynchronous
+// operation happens whole where it starts; copy, domain and add-dependency become their operand.
 #include <utility>
 
+#include "compiler/passes/boundary/boundary.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 

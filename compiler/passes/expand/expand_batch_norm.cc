@@ -1,7 +1,7 @@
-// The formulas of batch normalisation and of its gradient.
-#include "compiler/passes/expand/expand_batch_norm.h"
-
+// Writes the three batch-norm operations as reductions and elementwise arithmetic, in f32 or wider.
+// The variance is the mean of the squared deviations, which does not cancel as a difference would.
 #include "compiler/hlo/formula.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {

@@ -1,6 +1,6 @@
-// Splits wide elements and merges narrow ones, as unsigned integers.
-#include "compiler/passes/expand/expand_bitcast_converts.h"
-
+// Turns a bitcast-convert between types of different widths into shifts. The narrow elements lie
+// along the last dimension, the lowest bits first.
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 

@@ -1,9 +1,12 @@
-// Takes each complex value apart, and joins the parts of its result.
-#include "compiler/passes/expand/expand_complex.h"
-
+// Turns complex arithmetic into real arithmetic, so that the code generator needs none.
+//   before:  p = c64[4] multiply(a, b)
+//   after:   p = c64[4] complex(real(a) * real(b) - imag(a) * imag(b), ...)
+// Afterwards complex values occur only in `complex`, `real`, `imag`, `select`, constants, data
+// movement and the operations that apply a computation. FFTs and solvers must be gone before.
 #include <algorithm>
 
 #include "compiler/passes/expand/complex_math.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {

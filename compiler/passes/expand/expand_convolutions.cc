@@ -1,8 +1,8 @@
-// Arranges a convolution's windows and its kernel as the operands of a dot.
-#include "compiler/passes/expand/expand_convolutions.h"
-
+// Turns a convolution into a dot of its input's windows with its kernel, with the groups as the
+// batch. The windows are a view, so no kernel has to store them.
 #include <utility>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/window.h"
 #include "compiler/rewrite/rewrite.h"
 

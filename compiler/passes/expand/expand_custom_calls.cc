@@ -1,10 +1,11 @@
-// Finds the expansion of a custom call by its target.
-#include "compiler/passes/expand/expand_custom_calls.h"
-
+// Turns the custom calls that only stand for ordinary operations into those: ThreeFry,
+// AllocateBuffer, GetRngSeed, lgamma, digamma and XLA's calls of cuBLAS and cuDNN. The verifier
+// knows no custom call, so their shapes are checked here.
 #include <algorithm>
 #include <string>
 
 #include "compiler/eval/gamma_calls.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/random_bits.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"

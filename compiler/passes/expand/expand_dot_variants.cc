@@ -1,10 +1,9 @@
-// Applies the scales and conversions that a plain dot lacks.
-#include "compiler/passes/expand/expand_dot_variants.h"
-
+// Writes `ragged-dot` and `scaled-dot` as plain dots, and gives each product of complex numbers a
+// complex result that is as wide as its operands.
 #include <algorithm>
 #include <initializer_list>
 
-#include "compiler/passes/expand/expand_ragged_dot.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {

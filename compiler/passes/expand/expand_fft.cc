@@ -1,6 +1,7 @@
-// Factors a transform's length into radices, and chains their products.
-#include "compiler/passes/expand/expand_fft.h"
-
+// Writes each `fft` as products with small DFT matrices, for when cuFFT is not to be used.
+// A length of r * m becomes an r-point DFT, a multiplication by roots of unity and transforms of
+// length m. A length with a large prime factor becomes a convolution, done by transforms of a
+// power of two (Bluestein's method). The result holds complex arithmetic, for ExpandComplex.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -9,6 +10,7 @@
 #include <optional>
 
 #include "compiler/hlo/formula.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {

@@ -1,11 +1,12 @@
-// Masks a ragged dot's operands by group, in each of its modes.
-#include "compiler/passes/expand/expand_ragged_dot.h"
-
+// Writes `ragged-dot` as one plain dot, whose lhs has a copy for each group with zeros outside that
+// group. Those zeros would turn another group's infinities and NaNs into NaNs, so a result that has
+// any NaN is computed again, group by group.
 #include <algorithm>
 #include <utility>
 
 #include "compiler/hlo/formula.h"
 #include "compiler/hlo/ragged_dot.h"
+#include "compiler/passes/expand/expand.h"
 
 namespace hlod::passes {
 namespace {

@@ -1,9 +1,10 @@
-// Draws bits, and makes uniform and normal numbers of them.
-#include "compiler/passes/expand/expand_random.h"
-
+// Turns `rng-bit-generator` and `rng` into arithmetic. An `rng` draws from Philox, with a key made
+// of the seed and its own place in the canonical module, and a counter that it takes from
+// rng-get-and-update-state, so every run of a loaded program gives new numbers.
 #include <cmath>
 #include <numbers>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/random_bits.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"

@@ -1,11 +1,10 @@
-// Tells running reductions from other windows, and builds both.
-#include "compiler/passes/expand/expand_reduce_window.h"
-
+// Turns a reduce-window that is a running reduction, as JAX writes cumsum, into kPrefix, which
+// takes linear time, and any other into a pad, kWindows and a reduce. Padding does not count.
 #include <algorithm>
 #include <optional>
 #include <vector>
 
-#include "compiler/passes/expand/lower_reductions.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/window.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"

@@ -1,11 +1,10 @@
-// Tests whether a scan is a running reduction, and builds the prefix or the loop.
-#include "compiler/passes/expand/expand_scans.h"
-
+// Turns `scan` into kPrefix where its outputs are its carries and its body is elementwise and
+// associative, and otherwise into a loop that calls the body.
 #include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "compiler/passes/expand/expand_reduce_window.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"

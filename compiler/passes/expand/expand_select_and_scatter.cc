@@ -1,10 +1,11 @@
-// Builds the selection in each window, and the gathering of what was selected.
-#include "compiler/passes/expand/expand_select_and_scatter.h"
-
+// Turns select-and-scatter into two steps that need no atomics. First each window notes which of
+// its offsets it selects, as one small integer. Then each element of the result looks at the few
+// windows that cover it, and takes the source values of those that chose it.
 #include <limits>
 #include <optional>
 #include <utility>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/window.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"

@@ -1,11 +1,12 @@
-// Blocked substitution, and the blocked Cholesky factorization.
-#include "compiler/passes/expand/expand_solvers.h"
-
+// Writes `triangular-solve` and `cholesky` as loops, for when NVIDIA's libraries are not to be
+// used. Each step of the inner loop finishes one row or column of a block, across the whole batch
+// at once; each step of the outer one then updates the rest of the matrix with one product. Only
+// the named triangle bears on the result. It may hold complex arithmetic, for ExpandComplex.
 #include <limits>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/matrices.h"
 #include "compiler/rewrite/rewrite.h"
-#include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
 namespace {

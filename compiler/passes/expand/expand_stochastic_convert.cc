@@ -1,9 +1,9 @@
-// Compares a value's fraction with the random bits.
-#include "compiler/passes/expand/expand_stochastic_convert.h"
-
+// Writes `stochastic-convert` as a plain conversion of a value that is already whole: its magnitude
+// is rounded up if the random bits, read as a fraction, are below its own fraction.
 #include <cmath>
 
 #include "compiler/hlo/formula.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {

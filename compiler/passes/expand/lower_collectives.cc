@@ -1,11 +1,14 @@
-// Writes each collective as an exchange of bytes with local work around it.
-#include "compiler/passes/expand/lower_collectives.h"
-
+// Leaves only collectives that move bytes, each with one operand and explicit groups of copies:
+//   all-gather  [1,...] -> [members,...]        all-to-all  [members,...] -> [members,...]
+//   collective-permute, collective-broadcast
+// Reductions become one of the first two and a `reduce`, and a group of one needs no collective.
+// `replica-id` then numbers the copies, and `partition-id` is derived from it.
 #include <algorithm>
 #include <map>
 #include <optional>
 #include <utility>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"

@@ -1,12 +1,14 @@
-// Groups a dot's dimensions into three, and chooses the type that it multiplies in.
-#include "compiler/passes/expand/lower_dots.h"
-
+// Brings every dot into one form, lhs [B,M,K] x rhs [B,K,N] -> [B,M,N], between transposes and
+// reshapes that the planner folds into strides. Both operands get one type among f16, bf16, f32,
+// f64 and the integers of 8 bits or more; the result has that type or a wider one of the same kind.
+// kAlgorithm is kTF32 where TF32 is allowed, and no other precision is left.
 #include <algorithm>
 #include <utility>
 
 #include <absl/container/flat_hash_set.h>
 
 #include "compiler/hlo/dot_algorithm.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 

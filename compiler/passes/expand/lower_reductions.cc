@@ -1,9 +1,12 @@
-// Separates independent reducers, and moves inits and conversions out of them.
-#include "compiler/passes/expand/lower_reductions.h"
-
+// Brings reductions into the form that lets a kernel split them freely. With a known reducer:
+//   - the init is its identity, and any other init is applied once, afterwards;
+//   - sums and products of floats narrower than f32 accumulate in f32;
+//   - a variadic reduce of independent known reducers becomes one reduce for each.
+// A reduce over dimensions of size 1 becomes elementwise.
 #include <optional>
 #include <vector>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"

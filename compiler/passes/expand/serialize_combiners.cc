@@ -1,8 +1,8 @@
-// The loops that reduce, scan and sort one element at a time.
-#include "compiler/passes/expand/serialize_combiners.h"
-
+// No kernel can hold a reducer or comparator that has arrays or loops in it. A `reduce`, `prefix`
+// or `sort` with one becomes a loop that calls it for one element at a time: slow, but right.
 #include <bit>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"

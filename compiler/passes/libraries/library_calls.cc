@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "compiler/launch/library_call.h"
-#include "compiler/passes/expand/expand_complex.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/libraries/library_rules.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "compiler/launch/library_support.h"
-#include "compiler/passes/expand/lower_dots.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/libraries/library_rules.h"
 
 namespace hlod::passes {

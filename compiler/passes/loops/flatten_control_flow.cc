@@ -1,6 +1,7 @@
-// Takes nested tuples apart on the way into a callee, and rebuilds them on the way out.
-#include "compiler/passes/loops/flatten_control_flow.h"
-
+// Makes every while and conditional take and give flat tuples of arrays, so that each array can be
+// followed on its own. Operands and roots become `tuple` instructions, and parameters and results
+// are used only by get-tuple-element. Tokens are left out: the order of the list orders effects.
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 

@@ -1,13 +1,13 @@
-// Finds a body's invariants, and decides which are worth their memory.
-#include "compiler/passes/loops/hoist_invariants.h"
-
+// Computes before a loop what its body would compute anew in every iteration, and passes it through
+// the state. Views stay in the body, where they cost nothing, and so does whatever would take more
+// memory to keep than the values that it is made from. A loop that runs once or never is unrolled.
 #include <algorithm>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"

@@ -1,12 +1,15 @@
-// Copies a condition behind the body, and recognises rows that stop one by one.
-#include "compiler/passes/loops/loop_conditions.h"
-
-#include <algorithm>
+// Moves the condition of a loop without a trip count to the end of its body, where it fuses with
+// the work that it depends on. The state carries the answer.
+//
+// A vmapped loop goes on while any row's condition holds, and selects the old state for the other
+// rows. It carries a flag for each row instead, and is marked kRowsStopAlone: a row that has
+// stopped stays as it is, so independent rows need not wait for one another.
 #include <utility>
 #include <vector>
 
 #include <absl/container/flat_hash_set.h>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/passes/simplify/simplify.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/reducer.h"
@@ -86,7 +89,7 @@ Status Carry(Instruction& loop, Builder& b) {
   in_condition.MadeFrom(*condition.root);
   condition.root = in_condition.GetTupleElement(condition.parameters[0], index);
   if (guard == nullptr) return OkStatus();
-  loop.attributes.Set(Attr::kIsStable, true);
+  loop.attributes.Set(Attr::kRowsStopAlone, true);
   condition.root = in_condition.Reduce(condition.root, in_condition.Scalar(Type::kPred, 0),
                                        Iota(first->shape.rank()), Opcode::kOr);
   return Rewrite(b.module(), body, [&](Instruction& x, Builder& inner) {
@@ -100,7 +103,7 @@ Status CarryConditions(Module& module) {
   const std::vector<bool> effects = ComputationsWithEffects(module);
   return Rewrite(module, {Opcode::kWhile},
                  [&](Instruction& loop, Builder& b) -> StatusOr<Instruction*> {
-                   loop.attributes.Set(Attr::kIsStable, false);
+                   loop.attributes.Set(Attr::kRowsStopAlone, false);
                    if (!TripCount(loop) && CanCopy(*loop.called[0], effects))
                      RETURN_IF_ERROR(Carry(loop, b));
                    return nullptr;
@@ -108,7 +111,7 @@ Status CarryConditions(Module& module) {
 }
 
 std::optional<int64_t> RunningRows(const Instruction& loop) {
-  if (!loop.flag(Attr::kIsStable)) return std::nullopt;
+  if (!loop.flag(Attr::kRowsStopAlone)) return std::nullopt;
   for (const auto& instruction : loop.called[0]->instructions) {
     if (const std::optional<int64_t> index = StateIndex(*instruction)) return index;
   }

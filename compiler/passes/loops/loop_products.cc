@@ -1,12 +1,17 @@
-// Chooses the products to move, and cuts the loop into stretches whose stacks fit.
-#include "compiler/passes/loops/loop_products.h"
-
+// Takes the products that a counted loop's recurrence does not wait for out of the loop, where
+// those of many iterations are one large product:
+//   - a product of a weight with what the counter selects, such as the input half of an RNN's, is
+//     done beforehand, and the body reads its slice;
+//   - a product that is only added to a running total, such as a weight's gradient, is done
+//     afterwards from operands that the body has stacked, and so is any sum that is used likewise.
+// If that takes much memory, the loop becomes a loop over stretches of its iterations.
 #include <algorithm>
 #include <optional>
 #include <utility>
 
-#include "compiler/passes/expand/lower_dots.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/loops/loop_iterations.h"
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/dead_code.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/reducer.h"

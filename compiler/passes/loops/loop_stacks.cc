@@ -1,9 +1,9 @@
-// Proves from its counter that a loop overwrites every layer of a stack.
-#include "compiler/passes/loops/loop_stacks.h"
-
+// A scan starts each stack of outputs as zeros, and then overwrites every layer. Large stacks
+// start as kUninitialized instead, so that the planner need not write them. Control flow is flat.
 #include <optional>
 #include <utility>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"

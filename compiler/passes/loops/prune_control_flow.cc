@@ -1,11 +1,11 @@
-// Marks the state that a result needs, and shrinks the tuples to that.
-#include "compiler/passes/loops/prune_control_flow.h"
-
+// Removes the elements of a loop's state, and the operands and results of a conditional, that
+// nothing needs, with the work that only they needed.
 #include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/dead_code.h"
 #include "compiler/rewrite/loop_state.h"
 

@@ -1,9 +1,9 @@
-// Copies cheap operands into the computations that control flow calls.
-#include "compiler/passes/loops/sink_constants.h"
-
+// Copies small constants, their broadcasts and iotas into the loops and branches that they are
+// passed to, where they fuse with their users and can decide a trip count.
 #include <optional>
 #include <ranges>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"

@@ -1,8 +1,6 @@
 // Estimates what a loop's dots would take on one multiprocessor.
 #include "compiler/passes/products/loop_dots.h"
 
-#include <algorithm>
-
 #include "compiler/kernel/costs.h"
 #include "compiler/kernel/views.h"
 #include "compiler/passes/loops/loop_iterations.h"

@@ -4,7 +4,7 @@
 #include "compiler/kernel/graph.h"
 #include "compiler/kernel/product_shapes.h"
 #include "compiler/kernel/schedule.h"
-#include "compiler/passes/expand/lower_dots.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/products/library_matmul.h"
 #include "compiler/passes/products/loop_dots.h"
 #include "compiler/passes/products/products.h"

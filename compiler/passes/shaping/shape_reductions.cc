@@ -1,6 +1,5 @@
 // Unrolls short reductions, and brings the others onto one axis.
 #include <algorithm>
-#include <bit>
 
 #include "compiler/kernel/views.h"
 #include "compiler/passes/shaping/shaping.h"

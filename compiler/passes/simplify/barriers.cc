@@ -1,7 +1,6 @@
 // Flattens barriers, and takes out of them what gains nothing there.
 #include "compiler/passes/simplify/barriers.h"
 
-#include <algorithm>
 #include <ranges>
 #include <utility>
 #include <vector>

@@ -1,4 +1,6 @@
-// The walk that applies every rule, and merges equal instructions.
+// Rewrites a module into a smaller one with the same results, bit for bit: forwards tuples, merges
+// equal instructions and chains of views, moves elementwise operations below broadcasts, applies
+// exact identities, folds constants within a budget and removes dead code.
 #include "compiler/passes/simplify/simplify.h"
 
 #include <string_view>

@@ -1,6 +1,4 @@
-// Rewrites a module into a smaller one with the same results, bit for bit: forwards tuples, merges
-// equal instructions and chains of views, moves elementwise operations below broadcasts, applies
-// exact identities, folds constants within a budget and removes dead code.
+// The passes that make a module smaller or plainer. Each is explained at the top of its file.
 #pragma once
 
 #include "compiler/hlo/module.h"
@@ -13,5 +11,7 @@ Status Simplify(Module& module);
 
 // Whether two instructions would give the same value if they had the same operands.
 bool IsSameOperation(const Instruction& a, const Instruction& b);
+
+Status SimplifyScatters(Module& module);
 
 }  // namespace hlod::passes

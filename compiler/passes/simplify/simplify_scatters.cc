@@ -1,11 +1,13 @@
-// Recognises the index patterns under which a scatter's updates cannot collide.
-#include "compiler/passes/simplify/simplify_scatters.h"
-
+// Replaces scatters whose updates cannot collide with operations that fuse and need no atomics:
+//   - one index vector: a dynamic-slice, the combiner and a dynamic-update-slice;
+//   - one update for each batch row, into an operand that is not stored: a select on an iota.
+// A scatter whose combiner no kernel can hold becomes a loop over its windows.
+// An update that is out of bounds is still dropped.
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "compiler/passes/simplify/combiners.h"
+#include "compiler/passes/simplify/simplify.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 

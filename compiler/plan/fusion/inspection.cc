@@ -1,5 +1,4 @@
 // Prints a fusion, and checks it without the graph that made it.
-#include <absl/container/flat_hash_map.h>
 #include <fmt/ranges.h>
 
 #include "compiler/kernel/fusible.h"

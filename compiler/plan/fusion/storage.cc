@@ -10,7 +10,6 @@
 #include "compiler/kernel/attention_operands.h"
 #include "compiler/kernel/costs.h"
 #include "compiler/kernel/fusible.h"
-#include "compiler/kernel/graph.h"
 #include "compiler/kernel/views.h"
 
 namespace hlod::plan {

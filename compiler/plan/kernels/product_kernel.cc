@@ -2,7 +2,6 @@
 #include "compiler/kernel/product_shapes.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/kernels.h"
-#include "compiler/plan/kernels/scalar_ops.h"
 #include "compiler/plan/kernels/traffic.h"
 
 namespace hlod::plan {

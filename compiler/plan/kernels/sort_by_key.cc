@@ -2,7 +2,6 @@
 #include "compiler/plan/kernels/sort_by_key.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
 #include "compiler/plan/kernels/tiling.h"

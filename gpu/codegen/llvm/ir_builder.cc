@@ -2,7 +2,6 @@
 #include "gpu/codegen/llvm/ir_builder.h"
 
 #include <algorithm>
-#include <utility>
 
 #include <llvm-c/Core.h>
 #include <llvm-c/DebugInfo.h>

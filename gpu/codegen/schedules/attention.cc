@@ -1,6 +1,4 @@
 // Emits attention's pass over the tiles: products, the online softmax, sums and stores.
-#include "gpu/codegen/schedules/attention.h"
-
 #include <algorithm>
 #include <limits>
 #include <numbers>
@@ -11,6 +9,7 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/attention_block.h"
+#include "gpu/codegen/schedules/schedules.h"
 #include "gpu/codegen/schedules/tensor_cores.h"
 #include "support/format.h"
 

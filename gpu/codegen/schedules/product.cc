@@ -1,6 +1,8 @@
 // Emits the plain tiled product, and the terms and results of every product.
 #include "gpu/codegen/schedules/product.h"
 
+#include "gpu/codegen/schedules/schedules.h"
+
 namespace hlod::codegen {
 namespace {
 

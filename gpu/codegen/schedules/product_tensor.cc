@@ -7,6 +7,7 @@
 #include "gpu/codegen/schedules/matrix_instructions.h"
 #include "gpu/codegen/schedules/product.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
+#include "gpu/codegen/schedules/schedules.h"
 
 namespace hlod::codegen {
 namespace {

@@ -4,7 +4,7 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/radix_tile.h"
-#include "gpu/codegen/schedules/sort.h"
+#include "gpu/codegen/schedules/schedules.h"
 
 namespace hlod::codegen {
 namespace {

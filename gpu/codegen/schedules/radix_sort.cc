@@ -2,7 +2,7 @@
 // them from one array into the other, and looks up their digits in a third, which lies between.
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/radix_tile.h"
-#include "gpu/codegen/schedules/sort.h"
+#include "gpu/codegen/schedules/schedules.h"
 
 namespace hlod::codegen {
 namespace {

@@ -1,7 +1,6 @@
 // The control flow of a loop that runs as one kernel.
-#include "gpu/codegen/schedules/resident.h"
-
 #include "gpu/codegen/emitter/collectives.h"
+#include "gpu/codegen/schedules/schedules.h"
 
 namespace hlod::codegen {
 namespace {

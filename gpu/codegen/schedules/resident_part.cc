@@ -2,7 +2,7 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
-#include "gpu/codegen/schedules/resident.h"
+#include "gpu/codegen/schedules/schedules.h"
 
 namespace hlod::codegen {
 namespace {

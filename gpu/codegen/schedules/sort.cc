@@ -1,12 +1,11 @@
 // A bitonic network in the form whose every comparison puts the smaller element first. Places past
 // a row's end then act as the largest elements without ever being compared, and whatever the
 // comparator says, the result is a permutation.
-#include "gpu/codegen/schedules/sort.h"
-
 #include <bit>
 
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
+#include "gpu/codegen/schedules/schedules.h"
 
 namespace hlod::codegen {
 namespace {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "gpu/codegen/emitter/collectives.h"
-#include "gpu/codegen/schedules/sort.h"
+#include "gpu/codegen/schedules/schedules.h"
 
 namespace hlod::codegen {
 namespace {

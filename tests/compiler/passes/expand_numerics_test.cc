@@ -11,12 +11,7 @@
 
 #include "compiler/eval/evaluator.h"
 #include "compiler/hlo/verifier.h"
-#include "compiler/passes/expand/expand_batch_norm.h"
-#include "compiler/passes/expand/expand_complex.h"
-#include "compiler/passes/expand/expand_dot_variants.h"
-#include "compiler/passes/expand/expand_fft.h"
-#include "compiler/passes/expand/expand_solvers.h"
-#include "compiler/passes/expand/expand_stochastic_convert.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"

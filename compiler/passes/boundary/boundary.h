@@ -1,12 +1,25 @@
-// Layouts bear on a value only where its bytes are seen: in `bitcast`, in feeds and at the entry.
-// There they become transposes, and after that they are dropped.
+// The passes that deal with a module's entry, layouts and calls.
+// Each is explained at the top of its file.
 #pragma once
 
 #include "compiler/hlo/builder.h"
 #include "compiler/hlo/module.h"
+#include "compiler/launch/launch_plan.pb.h"
+#include "config/module_config.h"
 #include "support/status.h"
 
 namespace hlod::passes {
+
+Status InlineCalls(Module& module);
+Status RemoveSchedulingOps(Module& module);
+
+// Fills in the plan's `parameters`, `results` and `result_shape`, from a module that still has its
+// dynamic dimensions.
+Status DescribeEntry(const Module& module, const ModuleConfig& config, launch::Plan& plan);
+
+// Gives the entry of a static module one physical array for each of the plan's parameter slots, and
+// a root `tuple` of one for each result slot. The module's shapes and donations follow.
+Status FlattenEntry(Module& module, const launch::Plan& plan);
 
 // The row-major array that has the bytes of a device buffer of `shape`: of u8, if that is packed.
 Shape BufferShape(const Shape& shape);
