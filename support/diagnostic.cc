@@ -1,3 +1,4 @@
+// Keeps a place and a hint as a status's payloads, and quotes the line with a caret.
 #include "support/diagnostic.h"
 
 #include <algorithm>
@@ -66,6 +67,13 @@ Status WithHint(Status status, std::string_view hint) {
     status.SetPayload(kHintPayload, absl::Cord(std::string(hint)));
   }
   return status;
+}
+
+Status Within(std::string_view context, const Status& error) {
+  if (error.ok()) return error;
+  Status longer = ErrorMaker{error.code()}("{}: {}", context, Message(error));
+  error.ForEachPayload([&](auto url, const auto& payload) { longer.SetPayload(url, payload); });
+  return longer;
 }
 
 Location LocationOf(const Status& status) {

@@ -1,3 +1,4 @@
+// Threads that take jobs in turn, and the line that shows their progress.
 #include "clients/hloc/batch.h"
 
 #include <algorithm>
@@ -49,11 +50,8 @@ class Progress {
   }
 
   std::string Tally() const {
-    std::string tally;
-    for (const auto& [outcome, count] : outcomes_) {
-      tally += fmt::format("{} {} {}", tally.empty() ? "" : ",", count, outcome);
-    }
-    return tally;
+    return Join(outcomes_, ",",
+                [](const auto& each) { return fmt::format(" {} {}", each.second, each.first); });
   }
 
   void Draw() const {

@@ -1,3 +1,4 @@
+// The table of functions that a handler is given, and the types that those make opaque.
 #include "clients/pjrt/ffi_api.h"
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Builds the call frame for each stage.
 #include "clients/pjrt/ffi_handler.h"
 
 #include <vector>

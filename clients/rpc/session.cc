@@ -1,3 +1,4 @@
+// Repeats a call when the daemon is lost, busy, frozen or older, until its deadline.
 #include "clients/rpc/session.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 
 #include <sys/socket.h>
 
-#include "compiler/formats/limits.h"
+#include "compiler/formats/common/limits.h"
 #include "daemon/protocol/answer.h"
 #include "daemon/protocol/errors.h"
 #include "daemon/protocol/requests.h"
@@ -95,7 +96,7 @@ StatusOr<Bytes> Session::ReadModule(const std::string& path) {
       ASSIGN_OR_RETURN(const Packet daemon, Call("ping"));
       limit = IntegerOf(daemon.json, "max_module_size");
     }
-    return bytes > *limit ? ModuleTooLarge(*limit) : OkStatus();
+    return bytes > *limit ? formats::ModuleTooLarge(*limit) : OkStatus();
   });
 }
 

@@ -1,14 +1,15 @@
+// Chooses an operation's loop and conversions, and runs them over arrays a block at a time.
 #include "compiler/eval/elementwise.h"
 
 #include <algorithm>
 #include <cstring>
 #include <optional>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // For operations that are no more than their conversions.
@@ -192,4 +193,4 @@ StatusOr<Literal> EvalElementwise(Operation& op) {
   return result;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

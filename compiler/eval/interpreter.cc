@@ -1,8 +1,9 @@
+// Steps through a computation's schedule, and accounts for each value's memory and work.
 #include "compiler/eval/interpreter.h"
 
 #include <utility>
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // A call is the one thing that takes room on the stack.
@@ -166,4 +167,4 @@ ElementFunction& Interpreter::FunctionOf(const Computation& computation) {
   return *function;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

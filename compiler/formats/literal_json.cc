@@ -1,11 +1,12 @@
+// Writes a literal's JSON directly, without building a tree.
 #include "compiler/formats/literal_json.h"
 
 #include <cmath>
 
-#include "compiler/formats/element_text.h"
+#include "compiler/formats/common/element_text.h"
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 void AppendJsonScalar(std::string& out, Type type, uint64_t bits) {
@@ -48,4 +49,4 @@ std::string LiteralToJson(const Literal& literal, const Shape& shape) {
   return out;
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

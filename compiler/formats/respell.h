@@ -7,14 +7,15 @@
 //   a reducer that returns a tuple of one   one that returns the element
 //   a scan whose body returns one array     one that returns a tuple
 //   result_accuracy                         the function in f64, rounded once
+//   custom calls of older JAX and XLA       under today's names; TopK as `topk`
 #pragma once
 
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::formats {
 
 // Takes a module that has been read but not yet verified.
 Status Respell(Module& module);
 
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -1,3 +1,4 @@
+// Works out each new instruction's shape, and skips one that would change nothing.
 #include "compiler/hlo/builder.h"
 
 #include <algorithm>
@@ -5,6 +6,7 @@
 #include <utility>
 
 #include "compiler/hlo/verifier.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -251,9 +253,7 @@ Instruction* Builder::Dot(Type type, Instruction* lhs, Instruction* rhs, DotDims
 }
 
 Instruction* Builder::Tuple(Instructions elements) {
-  Shape shape;
-  shape.elements.reserve(elements.size());
-  for (const Instruction* element : elements) shape.elements.push_back(element->shape);
+  Shape shape = Shape::Tuple(Mapped(elements, &Instruction::shape));
   return Add(Opcode::kTuple, std::move(shape), std::move(elements));
 }
 

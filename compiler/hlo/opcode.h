@@ -5,6 +5,8 @@
 #include <optional>
 #include <string_view>
 
+#include "support/status.h"
+
 namespace hlod {
 
 enum class Opcode : uint8_t {
@@ -168,13 +170,17 @@ enum class Opcode : uint8_t {
   // called[0], which takes the earlier values first. From the far end if kIsReverse. One operand
   // gives an array, several a tuple.
   kPrefix,
-  // library-call(x...): a step of one of NVIDIA's libraries. kBackendConfig is a serialized
-  // launch::LibraryCall. The result is a flat tuple of arrays, the workspace included; kAliases
-  // names those that start as a copy of an operand.
+  // library-call(x...): a step of one of NVIDIA's libraries, which Attr::kLibraryCall describes.
+  // A matrix product gives an array, and its workspace is left to the planner. Any other call gives
+  // a flat tuple of all its outputs; kAliases names those that start as a copy of an operand.
   kLibraryCall,
   // attention(q, k, v, extra...): a product, a softmax and a product in one step.
   kAttention,
+  // uninitialized(): an array of which no element is read before it is replaced. The evaluator
+  // gives zeros.
+  kUninitialized,
 };
+inline constexpr size_t kOpcodeCount = static_cast<size_t>(Opcode::kUninitialized) + 1;
 
 enum OpTrait : uint32_t {
   kElementwise = 1 << 0,  // Includes clamp and select, some of whose operands may be scalars.
@@ -183,15 +189,22 @@ enum OpTrait : uint32_t {
   kSideEffect = 1 << 3,  // Never removed, merged, hoisted or reordered with another effect.
   kCollective = 1 << 4,
   kInternal = 1 << 5,
+  kTakesAnything = 1 << 6,  // Tuples and tokens too. The others take arrays, and at least one.
 };
 
 inline constexpr int kVariadic = -1;
+
+struct Instruction;
+struct Shape;
+using ShapeRule = StatusOr<Shape>(const Instruction& op);
 
 struct OpInfo {
   Opcode opcode;
   std::string_view name;
   int arity;
   uint32_t traits;
+  ShapeRule* infer = nullptr;  // None for one that is plainly elementwise.
+  int callees = 0;
 };
 
 const OpInfo& Info(Opcode opcode);

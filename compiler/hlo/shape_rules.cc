@@ -1,15 +1,15 @@
+// The checks that several families of shape rules share.
 #include "compiler/hlo/shape_rules.h"
 
 #include <algorithm>
 #include <string>
 
+#include "support/ranges.h"
+
 namespace hlod {
 
 std::vector<Shape> OperandShapes(const Instruction& op) {
-  std::vector<Shape> shapes;
-  shapes.reserve(op.operands.size());
-  for (const Instruction* operand : op.operands) shapes.push_back(operand->shape);
-  return shapes;
+  return Mapped(op.operands, &Instruction::shape);
 }
 
 Shape OneOrTuple(std::vector<Shape> shapes) {

@@ -1,3 +1,4 @@
+// Simplifies quotients and remainders with the ranges of their terms.
 #include "compiler/kernel/index.h"
 
 #include <algorithm>
@@ -76,6 +77,12 @@ Index operator*(Index index, int64_t factor) {
 Index IndexPool::NewVariable(int64_t extent) {
   const int64_t number = variable_count_++;
   return Intern({Atom::kVariable, number, 0, {0, extent - 1}, OnlyVariable(number)});
+}
+
+Position IndexPool::NewPosition(std::span<const int64_t> dims) {
+  Position position;
+  for (const int64_t extent : dims) position.push_back(NewVariable(extent));
+  return position;
 }
 
 Index IndexPool::Intern(const Atom& atom) {

@@ -1,3 +1,4 @@
+// Walks over a kernel: its roots, the order of its reductions, the names of its operations.
 #include "compiler/kernel/kernel.h"
 
 #include <algorithm>
@@ -24,7 +25,23 @@ std::vector<NodeId> Roots(const Kernel& kernel) {
     append(reduction.terms);
     append(reduction.inits);
   }
+  if (kernel.attention) append(kernel.attention->Roots());
   return roots;
+}
+
+std::vector<NodeId> NeededNodes(const Kernel& kernel) {
+  std::vector<NodeId> roots = Roots(kernel);
+  const auto add = [&](const Function& function) {
+    std::ranges::copy(function.parameters, back_inserter(roots));
+    std::ranges::copy(function.results, back_inserter(roots));
+  };
+  for (const Store& store : kernel.stores) add(store.combiner);
+  for (const Reduction& reduction : kernel.reductions) {
+    add(reduction.function);
+    std::ranges::copy(reduction.results, back_inserter(roots));
+  }
+  std::ranges::copy(kernel.prefetches, back_inserter(roots));
+  return kernel.graph.Reachable(roots);
 }
 
 int DepthOf(std::span<const NodeId> roots, const std::vector<int>& depths) {

@@ -1,3 +1,4 @@
+// Walks a plan for its calls.
 #include "compiler/launch/calls.h"
 
 #include "compiler/hlo/type.h"

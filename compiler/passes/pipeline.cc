@@ -1,44 +1,22 @@
+// The order of all passes.
 #include "compiler/passes/pipeline.h"
 
-#include "compiler/passes/boundary/entry.h"
-#include "compiler/passes/boundary/handled_calls.h"
-#include "compiler/passes/boundary/inline_calls.h"
-#include "compiler/passes/boundary/layouts.h"
-#include "compiler/passes/boundary/scheduling_ops.h"
+#include "compiler/passes/attention/attention.h"
+#include "compiler/passes/boundary/boundary.h"
 #include "compiler/passes/core.h"
 #include "compiler/passes/expand/device_grid.h"
-#include "compiler/passes/expand/expand_batch_norm.h"
-#include "compiler/passes/expand/expand_bitcast_converts.h"
-#include "compiler/passes/expand/expand_complex.h"
-#include "compiler/passes/expand/expand_convolutions.h"
-#include "compiler/passes/expand/expand_custom_calls.h"
-#include "compiler/passes/expand/expand_dot_variants.h"
-#include "compiler/passes/expand/expand_fft.h"
-#include "compiler/passes/expand/expand_random.h"
-#include "compiler/passes/expand/expand_reduce_window.h"
-#include "compiler/passes/expand/expand_scans.h"
-#include "compiler/passes/expand/expand_select_and_scatter.h"
-#include "compiler/passes/expand/expand_solvers.h"
-#include "compiler/passes/expand/expand_stochastic_convert.h"
-#include "compiler/passes/expand/lower_collectives.h"
-#include "compiler/passes/expand/lower_dots.h"
-#include "compiler/passes/expand/lower_reductions.h"
-#include "compiler/passes/expand/serialize_combiners.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/libraries/library_calls.h"
-#include "compiler/passes/loops/flatten_control_flow.h"
-#include "compiler/passes/loops/hoist_invariants.h"
-#include "compiler/passes/loops/loop_conditions.h"
-#include "compiler/passes/loops/loop_products.h"
-#include "compiler/passes/loops/loop_stacks.h"
-#include "compiler/passes/loops/prune_control_flow.h"
-#include "compiler/passes/loops/sink_constants.h"
+#include "compiler/passes/loops/loops.h"
+#include "compiler/passes/products/products.h"
+#include "compiler/passes/shaping/shaping.h"
 #include "compiler/passes/simplify/barriers.h"
 #include "compiler/passes/simplify/combiners.h"
-#include "compiler/passes/simplify/simplify_scatters.h"
+#include "compiler/passes/simplify/simplify.h"
 #include "compiler/rewrite/dynamic_sizes.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Status OptimizeControlFlow(Module& module, const ModuleConfig& config, const Target& target,
@@ -129,4 +107,21 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
       });
 }
 
-}  // namespace hlod
+Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target& target,
+                         const PassObserver& observer) {
+  return RunPasses(
+      core, observer,
+      {
+          {"fuse-attention", [&](Module& m) { return FuseAttention(m, config, target); }},
+          {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
+          {"split-scans", [&](Module& m) { return SplitScans(m, target); }},
+          {"shape-reductions", [&](Module& m) { return ShapeReductions(m, target); }},
+          {"simplify", Simplify},
+          {"choose-products", [&](Module& m) { return ChooseProducts(m, config, target); }},
+          {"nest-concatenates", NestConcatenates},
+          {"separate-overwritten", SeparateOverwrittenValues},
+          {"limit-sorts", LimitSorts},
+      });
+}
+
+}  // namespace hlod::passes

@@ -1,4 +1,5 @@
-// From all of HLO to the small core that the planner knows, which docs/passes.md describes.
+// The two stages that rewrite a module, which docs/passes.md describes: from all of HLO to a small
+// core, and from there to the forms that the planner has schedules for.
 #pragma once
 
 #include "compiler/hlo/module.h"
@@ -9,11 +10,15 @@
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // Lowers a canonical module, and fills in the plan's `parameters`, `results`, `result_shape` and
 // `config.replicas`. That is the config's count, or, where that is 1, what the module asks for.
 Status LowerToCore(Module& module, const ModuleConfig& config, const Target& target,
                    launch::Plan& plan, const PassObserver& observer = {});
 
-}  // namespace hlod
+// Gives each operation of the core the form and the parallelism that a schedule needs.
+Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target& target,
+                         const PassObserver& observer = {});
+
+}  // namespace hlod::passes

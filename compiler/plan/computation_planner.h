@@ -1,15 +1,17 @@
 // From a computation of the core to steps: what is stored, what is fused, and in which order.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "compiler/hlo/module.h"
-#include "compiler/plan/draft.h"
+#include "compiler/plan/draft/draft.h"
+#include "compiler/plan/fusion/fusion.h"
 #include "config/module_config.h"
 #include "config/target.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::plan {
 
 struct PlanContext {
   Draft& draft;
@@ -17,6 +19,7 @@ struct PlanContext {
   const Target& target;
   std::vector<bool> effects;               // From ComputationsWithEffects.
   std::vector<std::vector<bool>> decides;  // From DecidingValues.
+  std::function<Status(const Fusion&)> after_fusion;
 };
 
 struct PlannedComputation {
@@ -32,4 +35,4 @@ StatusOr<PlannedComputation> PlanComputation(const PlanContext& context,
                                              const BufferIds& arguments,
                                              const BufferIds& destinations);
 
-}  // namespace hlod
+}  // namespace hlod::plan

@@ -1,3 +1,4 @@
+// Reads a call's options and operands, and writes out the scores, the softmax and their gradients.
 #include "compiler/rewrite/cudnn_attention.h"
 
 #include <algorithm>

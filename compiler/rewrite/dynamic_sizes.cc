@@ -1,8 +1,8 @@
+// Carries run-time sizes through computations, and packs them at their boundaries.
 #include "compiler/rewrite/dynamic_sizes.h"
 
 #include <algorithm>
 #include <map>
-#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>

@@ -1,3 +1,4 @@
+// Reads a setup from the environment, and a build's identity from its ELF notes.
 #include "daemon/system/setup.h"
 
 #include <algorithm>
@@ -6,7 +7,6 @@
 #include <span>
 #include <vector>
 
-#include <absl/strings/str_join.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -55,12 +55,12 @@ std::string BuildOf(const std::string& program) {
 // Those that exist, each once, since a PATH may reach one toolkit in many ways or not at all.
 std::string ToolkitsPart(const std::string& cuda_path) {
   std::vector<std::string> places;
-  for (const fs::path& place : UsualToolkits(cuda_path)) {
+  for (const fs::path& place : UsualToolkits({}, {}, cuda_path)) {
     std::error_code missing;
     const std::string real = fs::canonical(place, missing);
     if (!missing && std::ranges::count(places, real) == 0) places.push_back(real);
   }
-  return absl::StrJoin(places, ", ");
+  return Join(places, ", ");
 }
 
 }  // namespace

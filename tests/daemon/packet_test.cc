@@ -1,3 +1,4 @@
+// Packets, errors and parts survive the wire, and peers get the right access.
 #include "daemon/protocol/packet.h"
 
 #include <algorithm>
@@ -7,9 +8,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "daemon/listener.h"
 #include "daemon/protocol/errors.h"
 #include "daemon/protocol/parts.h"
+#include "daemon/server/listener.h"
 #include "support/diagnostic.h"
 
 namespace hlod {

@@ -1,3 +1,4 @@
+// Byte-order marks are honoured, and control characters are hidden.
 #include "support/text.h"
 
 #include <gtest/gtest.h>
@@ -8,6 +9,20 @@ namespace hlod {
 namespace {
 
 using namespace std::string_view_literals;
+
+TEST(TextTest, OnlyTheLastSeparatorStartsNoPiece) {
+  EXPECT_THAT(Split("a,,b,", ','), testing::ElementsAre("a", "", "b"));
+  EXPECT_THAT(Split(",a", ','), testing::ElementsAre("", "a"));
+  EXPECT_THAT(Split("", ','), testing::IsEmpty());
+}
+
+TEST(TextTest, ANumberIsTheWholeTextAndFits) {
+  EXPECT_EQ(ParseNumber<int>("-12"), -12);
+  EXPECT_EQ(ParseNumber<uint16_t>("65535"), 65535);
+  for (const std::string_view text : {"", "65536", "-1", "+1", " 1", "1 ", "1x"}) {
+    EXPECT_EQ(ParseNumber<uint16_t>(text), std::nullopt) << text;
+  }
+}
 
 TEST(TextTest, AByteOrderMarkNamesTheEncoding) {
   for (const std::string_view bytes :

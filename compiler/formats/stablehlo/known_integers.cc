@@ -1,3 +1,4 @@
+// Works out small integer arrays as the instructions that give them are made.
 #include "compiler/formats/stablehlo/known_integers.h"
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 
 #include "compiler/hlo/verifier.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 using enum Opcode;
@@ -146,4 +147,4 @@ Literal LiteralOf(const Shape& shape, const Dims& elements) {
   return Literal::FromBytes(shape.type, shape.dims, bytes);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

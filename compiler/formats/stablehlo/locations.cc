@@ -1,8 +1,9 @@
+// Follows a location's aliases to an operation's name, file and line.
 #include "compiler/formats/stablehlo/locations.h"
 
 #include "compiler/formats/stablehlo/tokens.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 constexpr size_t kMaxLength = 4096;  // Each instruction gets a copy of its names.
@@ -94,4 +95,4 @@ Locations::Origin Locations::ReadNamedOrFile() {
   return inner;
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,3 +1,4 @@
+// Reads the top level of an MLIR file.
 #include "compiler/formats/stablehlo/parser.h"
 
 #include <algorithm>
@@ -7,7 +8,7 @@
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 class FileParser {
@@ -243,4 +244,4 @@ class FileParser {
 
 Syntax Parse(Scanner& in, ExpansionBudget& budget) { return FileParser(in, budget).Read(); }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

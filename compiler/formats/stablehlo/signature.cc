@@ -1,12 +1,13 @@
+// Finds the entry function, and reads the attributes that bear on the whole program.
 #include "compiler/formats/stablehlo/signature.h"
 
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
-#include "compiler/formats/text_reader.h"
+#include "compiler/formats/common/assemble.h"
+#include "compiler/formats/text/text_reader.h"
 #include "compiler/hlo/shape_rules.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // "{0,1}" as in HLO text, or a word that leaves the layout to the compiler.
@@ -61,4 +62,4 @@ Status SetSignature(Module& module, const Syntax& syntax, const Function& entry,
   return SetDonations(module, donations);
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

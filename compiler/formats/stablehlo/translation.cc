@@ -1,13 +1,15 @@
+// The checks and helpers that the rules of all operations share.
 #include "compiler/formats/stablehlo/translation.h"
 
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
 #include "compiler/hlo/verifier.h"
+#include "support/ranges.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // Gives an instruction the sizes that follow from its operands.
@@ -32,9 +34,7 @@ Status InferSizes(Instruction& instruction) {
 }  // namespace
 
 std::vector<Shape> ShapesOf(const Instructions& values) {
-  std::vector<Shape> shapes(values.size());
-  std::ranges::transform(values, shapes.begin(), &Instruction::shape);
-  return shapes;
+  return Mapped(values, &Instruction::shape);
 }
 
 StatusOr<Instructions> Translation::Emit(std::vector<Computation*> called) {
@@ -99,9 +99,7 @@ std::vector<ValueId> Translation::Passed(std::span<const Region> regions) const 
 }
 
 Instructions Translation::ValuesOf(std::span<const ValueId> ids) const {
-  Instructions found(ids.size());
-  std::ranges::transform(ids, found.begin(), [&](ValueId id) { return translator.ValueOf(id); });
-  return found;
+  return Mapped(ids, [&](ValueId id) { return translator.ValueOf(id); });
 }
 
 StatusOr<Computation*> Translation::Outline(const Region& region, Convention convention,
@@ -135,4 +133,4 @@ StatusOr<Instructions> Translation::Call(std::string_view key) {
   return Emit({callee});
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,5 +1,5 @@
-#include "compiler/passes/boundary/entry.h"
-
+// What the program takes and gives: which device buffer holds each array, in which layout, and
+// which results take over the memory of parameters.
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "compiler/launch/signature.h"
-#include "compiler/passes/boundary/layouts.h"
+#include "compiler/passes/boundary/boundary.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Whether a layout has tiles, tail padding, or a width of elements that is not their type's.
@@ -183,4 +183,4 @@ Status FlattenEntry(Module& module, const launch::Plan& plan) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,21 +1,20 @@
-#include "compiler/passes/boundary/scheduling_ops.h"
-
+// Removes what steers another compiler's schedule and means nothing for values. An asynchronous
+// operation happens whole where it starts; copy, domain and add-dependency become their operand.
 #include <utility>
 
+#include "compiler/passes/boundary/boundary.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // A start's value is (operands, result, context...). Keeping that tuple lets the pair span a loop.
 Instruction* StartNow(const Instruction& start, Opcode synchronous, Builder& b) {
   const std::vector<Shape>& parts = start.shape.elements;
   Instruction* operands = b.Tuple(start.operands);
-  if (!Compatible(operands->shape, parts[0])) {
-    operands =
-        Compatible(start.operands[0]->shape, parts[0]) ? start.operands[0] : Zeros(b, parts[0]);
-  }
+  // A collective holds a lone operand as it is.
+  if (!Compatible(operands->shape, parts[0])) operands = start.operands[0];
   Instructions elements = {
       operands, b.Add(synchronous, parts[1], start.operands, start.attributes, start.called)};
   for (size_t i = 2; i < parts.size(); ++i) elements.push_back(Zeros(b, parts[i]));
@@ -59,4 +58,4 @@ Status RemoveSchedulingOps(Module& module) {
       RemoveSchedulingOp);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,12 +1,12 @@
-#include "compiler/passes/expand/expand_dot_variants.h"
-
+// Writes `ragged-dot` and `scaled-dot` as plain dots, and gives each product of complex numbers a
+// complex result that is as wide as its operands.
 #include <algorithm>
 #include <initializer_list>
 
-#include "compiler/passes/expand/expand_ragged_dot.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 DotDims DotDimsOf(const Instruction& op) {
@@ -77,4 +77,4 @@ Status ExpandDotVariants(Module& module) {
                  Expand, Revisit::kYes);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

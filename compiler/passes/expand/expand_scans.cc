@@ -1,16 +1,16 @@
-#include "compiler/passes/expand/expand_scans.h"
-
+// Turns `scan` into kPrefix where its outputs are its carries and its body is elementwise and
+// associative, and otherwise into a loop that calls the body.
 #include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "compiler/passes/expand/expand_reduce_window.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // The body takes (input slices..., carries...) and gives (output slices..., carries...).
@@ -134,4 +134,4 @@ Instruction* ExpandScan(const Instruction& instruction, Builder& b) {
 
 Status ExpandScans(Module& module) { return Rewrite(module, {Opcode::kScan}, ExpandScan); }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,15 +1,17 @@
-#include "compiler/passes/expand/expand_select_and_scatter.h"
-
+// Turns select-and-scatter into two steps that need no atomics. First each window notes which of
+// its offsets it selects, as one small integer. Then each element of the result looks at the few
+// windows that cover it, and takes the source values of those that chose it.
 #include <limits>
 #include <optional>
 #include <utility>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/window.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int64_t kNoChoice = -1;
@@ -214,4 +216,4 @@ Status ExpandSelectAndScatter(Module& module) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,11 +1,12 @@
-#include "compiler/passes/expand/expand_stochastic_convert.h"
-
+// Writes `stochastic-convert` as a plain conversion of a value that is already whole: its magnitude
+// is rounded up if the random bits, read as a fraction, are below its own fraction.
 #include <cmath>
 
 #include "compiler/hlo/formula.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Status ExpandStochasticConverts(Module& module) {
   const auto expand = [](Instruction& op, Builder& b) -> StatusOr<Instruction*> {
@@ -25,4 +26,4 @@ Status ExpandStochasticConverts(Module& module) {
   return Rewrite(module, {Opcode::kStochasticConvert}, expand);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

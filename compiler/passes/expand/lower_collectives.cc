@@ -1,16 +1,20 @@
-#include "compiler/passes/expand/lower_collectives.h"
-
+// Leaves only collectives that move bytes, each with one operand and explicit groups of copies:
+//   all-gather  [1,...] -> [members,...]        all-to-all  [members,...] -> [members,...]
+//   collective-permute, collective-broadcast
+// Reductions become one of the first two and a `reduce`, and a group of one needs no collective.
+// `replica-id` then numbers the copies, and `partition-id` is derived from it.
 #include <algorithm>
 #include <map>
 #include <optional>
 #include <utility>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Past this, gathering every member's array costs more than a second exchange.
@@ -283,4 +287,4 @@ Status LowerCollectives(Module& module, const DeviceGrid& grid) {
       [&](Instruction& instruction, Builder& b) { return Lower(instruction, grid, b); });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,20 +1,21 @@
+// Hands each operation to its library's rule, and builds the calls.
 #include "compiler/passes/libraries/library_calls.h"
 
 #include <utility>
 
-#include "compiler/passes/expand/expand_complex.h"
+#include "compiler/launch/library_call.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/libraries/library_rules.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 Instructions CallLibrary(Builder& b, const launch::LibraryCall& call,
                          const LibraryOperands& operands) {
   Instructions arrays = operands.inputs;
   std::vector<Shape> shapes = operands.fresh;
-  Attributes attributes;
-  attributes.SetBytes(Attr::kBackendConfig, call.SerializeAsString());
+  Attributes attributes = CallAttributes(call);
   if (operands.updated != nullptr) {
     attributes.SetList(Attr::kAliases, {operands.updated_position, std::ssize(arrays)});
     arrays.push_back(operands.updated);
@@ -52,4 +53,4 @@ Status UseLibraries(Module& module, const ModuleConfig& config, const Target& ta
                  rule);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,18 +1,19 @@
-#include "compiler/passes/loops/hoist_invariants.h"
-
+// Computes before a loop what its body would compute anew in every iteration, and passes it through
+// the state. Views stay in the body, where they cost nothing, and so does whatever would take more
+// memory to keep than the values that it is made from. A loop that runs once or never is unrolled.
 #include <algorithm>
 #include <optional>
-#include <utility>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Up to this size, a value is worth keeping even if it is no smaller than its sources.
@@ -121,4 +122,4 @@ StatusOr<Instruction*> UnrollOrHoist(Instruction& loop, Builder& b) {
 // Callees come first, so a value can leave several loops.
 Status HoistInvariants(Module& module) { return Rewrite(module, {Opcode::kWhile}, UnrollOrHoist); }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,4 @@
+// Classifies a body's values, and stacks them along a new dimension.
 #include "compiler/passes/loops/loop_iterations.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Bounds the recursion below.
@@ -68,14 +69,6 @@ std::vector<Dependence> DependencesOf(const Computation& body) {
                                             : Classify(*instruction, body, dependences));
   }
   return dependences;
-}
-
-UserCounts UsersIn(const Computation& body) {
-  UserCounts users;
-  for (const auto& instruction : body.instructions) {
-    for (const Instruction* operand : instruction->operands) ++users[operand];
-  }
-  return users;
 }
 
 Instruction* Iterations::Invariant(const Instruction& value) {
@@ -140,4 +133,4 @@ Instruction* Iterations::StackSlices(const Instruction& dynamic_slice) {
                     .Set(Attr::kIndexVectorDim, 1));
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

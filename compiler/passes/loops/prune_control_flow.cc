@@ -1,14 +1,15 @@
-#include "compiler/passes/loops/prune_control_flow.h"
-
+// Removes the elements of a loop's state, and the operands and results of a conditional, that
+// nothing needs, with the work that only they needed.
 #include <algorithm>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/dead_code.h"
 #include "compiler/rewrite/loop_state.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // What one round frees in a nested loop, the next can remove from the loop around it.
@@ -148,4 +149,4 @@ Status PruneControlFlow(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

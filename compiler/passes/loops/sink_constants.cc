@@ -1,13 +1,14 @@
-#include "compiler/passes/loops/sink_constants.h"
-
+// Copies small constants, their broadcasts and iotas into the loops and branches that they are
+// passed to, where they fuse with their users and can decide a trip count.
 #include <optional>
 #include <ranges>
 
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 constexpr int64_t kMaxCopiedBytes = 4096;
@@ -62,4 +63,4 @@ Status SinkConstants(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,5 +1,4 @@
-#include "gpu/codegen/schedules/attention.h"
-
+// Emits attention's pass over the tiles: products, the online softmax, sums and stores.
 #include <algorithm>
 #include <limits>
 #include <numbers>
@@ -10,10 +9,11 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/attention_block.h"
+#include "gpu/codegen/schedules/schedules.h"
 #include "gpu/codegen/schedules/tensor_cores.h"
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 using enum AttentionSchedule::Variable;
@@ -72,7 +72,7 @@ class AttentionEmitter {
         ir_(emitter.ir()),
         graph_(emitter.graph()),
         schedule_(schedule),
-        parts_(AttentionParts::Of(emitter.kernel())),
+        parts_(*emitter.kernel().attention),
         streamed_(parts_.Streamed()),
         block_(emitter, schedule, parts_),
         warp_(emitter.Quotient(emitter.thread(), kWarpSize)) {
@@ -554,4 +554,4 @@ void EmitSchedule(Emitter& emitter, const AttentionSchedule& schedule) {
   AttentionEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -2,15 +2,15 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
-#include "gpu/codegen/schedules/resident.h"
+#include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
-// Asks the cache for the staged loads that vary with the term, or for the others.
+// Asks the cache for the prefetches that vary with the term, or for the others.
 void Prefetch(Emitter& emitter, Point point, bool by_term) {
   IrBuilder& ir = emitter.ir();
-  for (const NodeId id : emitter.kernel().staged) {
+  for (const NodeId id : emitter.kernel().prefetches) {
     if (((emitter.graph()[id].variables & OnlyVariable(1)) != 0) != by_term) continue;
     const NodeId copy = point(id);
     const Node load = emitter.graph()[copy];
@@ -157,4 +157,4 @@ void EmitSchedule(Emitter& emitter, const PartSchedule& schedule) {
   }
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

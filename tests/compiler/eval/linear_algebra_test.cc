@@ -1,14 +1,15 @@
+// The evaluator's products, transforms and solvers.
 #include <algorithm>
 #include <cmath>
 #include <complex>
 #include <numbers>
 #include <random>
 
-#include "compiler/eval/conversion.h"
-#include "compiler/eval/solvers.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/solvers/solvers.h"
 #include "tests/compiler/eval/evaluation.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 TEST(LinearAlgebraTest, Products) {
@@ -218,4 +219,4 @@ TEST(SolversTest, FactorsMultiplyBack) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

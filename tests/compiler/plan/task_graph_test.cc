@@ -1,11 +1,12 @@
-#include "compiler/plan/task_graph.h"
+// The task graph refuses exactly the merges that would close a cycle.
+#include "compiler/plan/fusion/task_graph.h"
 
 #include <random>
 #include <set>
 
 #include <gtest/gtest.h>
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 using Edges = std::vector<std::pair<TaskId, TaskId>>;
@@ -62,4 +63,4 @@ TEST(TaskGraphTest, RefusesExactlyWhatWouldCloseACycle) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::plan
