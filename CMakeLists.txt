@@ -20,12 +20,13 @@ hlod_add_folders(
   compiler/rewrite
   compiler/eval
   compiler/launch
-  compiler/passes
   compiler/kernel
+  compiler/passes
   compiler/plan
   gpu/toolkit
   gpu/codegen
   gpu/artifact
+  gpu/compile
   gpu/runtime
   gpu/emulator
   gpu/api

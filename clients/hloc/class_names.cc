@@ -1,9 +1,11 @@
+// The words that C++, its libraries and the generated class have already taken.
 #include "clients/hloc/class_names.h"
 
 #include <algorithm>
 
 #include <absl/strings/ascii.h>
-#include <dlfcn.h>
+
+#include "support/shared_library.h"
 
 namespace hlod {
 namespace {
@@ -54,7 +56,7 @@ bool IsTakenGlobally(std::span<const std::string> name) {
   const std::string& first = name.front();
   if (first == "hlod") return name.size() == 1 || IsIn(kRuntimeNames, name[1]);
   return IsIn(kGlobalTypes, first) || first.ends_with("_t") ||
-         (name.size() > 1 && (first == "main" || dlsym(RTLD_DEFAULT, first.c_str()) != nullptr));
+         (name.size() > 1 && (first == "main" || SharedLibrary().Find(first) != nullptr));
 }
 
 }  // namespace

@@ -1,3 +1,4 @@
+// Finds a callback's function in the run's user data, and has the Python package call it.
 #include "clients/pjrt/callbacks.h"
 
 #include <atomic>

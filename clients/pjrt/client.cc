@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "clients/pjrt/compiled.h"
 #include "clients/pjrt/entry.h"
 #include "daemon/system/places.h"
 #include "support/diagnostic.h"
@@ -85,12 +86,6 @@ Status Create(PJRT_Client_Create_Args& args) {
   return OkStatus();
 }
 
-Status RequireOneDevice(int64_t count) {
-  if (count == 1) return OkStatus();
-  return WithHint(Unimplemented("the program is for {} devices, and hlod runs one", count),
-                  "use a mesh of one device, or run it without JAX_PLATFORMS=hlod");
-}
-
 Status Lookup(PJRT_Client& client, int id, PJRT_Device*& device) {
   if (id != 0)
     return InvalidArgument("hlod has no device {}: it uses only the first visible GPU", id);
@@ -132,8 +127,9 @@ void DefineClients(PJRT_Api& api) {
 
 }  // namespace hlod::pjrt
 
-// JAX's own cache of executables is keyed by the version.
+// JAX's own cache of executables is keyed by the version. Programs read the release of CUDA from its
+// end, to learn which operations they may use, and hlod reads all of those.
 PJRT_Client::PJRT_Client(hlod::pjrt::Backend& backend, const hlod::pjrt::Compiler::Options& options)
     : backend(backend),
       compiler(options),
-      version(fmt::format("hlod {} for cuda, {}", HLOD_VERSION, compiler.Identity())) {}
+      version(fmt::format("hlod {}, {}, as cuda 13000", HLOD_VERSION, compiler.Identity())) {}

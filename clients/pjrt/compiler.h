@@ -15,7 +15,7 @@ namespace hlod::pjrt {
 // The Python package's function from MLIR bytecode to text, which jaxlib does the work of. It calls
 // `reply` once: with the text and an outline, or with a message and no outline. The outline is
 // JSON:
-//   {"name": "jit_f", "host_parameters": [], "host_results": [0, 2]}
+//   {"name": "jit_f", "partitions": 1, "host_parameters": [], "host_results": [0, 2]}
 using Reply = void(void* context, const char* text, size_t text_size, const char* outline);
 using Converter = void(const char* bytecode, size_t size, int with_locations, Reply* reply,
                        void* context);

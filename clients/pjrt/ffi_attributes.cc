@@ -1,3 +1,4 @@
+// Reads each value with the StableHLO reader's parts.
 #include "clients/pjrt/ffi_attributes.h"
 
 #include <algorithm>
@@ -10,6 +11,8 @@
 namespace hlod::pjrt {
 namespace {
 
+namespace stablehlo = formats::stablehlo;
+
 constexpr int64_t kMaxNesting = 64;
 
 void Append(const Literal& values, std::string& bytes) {
@@ -17,13 +20,13 @@ void Append(const Literal& values, std::string& bytes) {
 }
 
 // "true", "3 : i32", "1.5e+00 : f32". Without a type, a number has 64 bits.
-Type ReadNumber(Scanner& in, std::string& bytes) {
+Type ReadNumber(formats::Scanner& in, std::string& bytes) {
   const std::string_view value = stablehlo::SkipValue(in);
   const size_t colon = value.find(':');
   Type type = value == "true" || value == "false" ? Type::kPred
               : value.find('.') != value.npos     ? Type::kF64
                                                   : Type::kS64;
-  const Scanner::Position end = in.position();
+  const formats::Scanner::Position end = in.position();
   if (colon != value.npos) {
     stablehlo::Revisit(in, value.substr(colon + 1));
     type = stablehlo::ReadElementType(in);
@@ -36,7 +39,7 @@ Type ReadNumber(Scanner& in, std::string& bytes) {
 }
 
 // "<i32: 1, 2>", after the word `array`.
-Type ReadList(Scanner& in, std::string& bytes) {
+Type ReadList(formats::Scanner& in, std::string& bytes) {
   in.Expect('<');
   const Type type = stablehlo::ReadElementType(in);
   for (char before = ':'; in.Accept(before); before = ',') {
@@ -46,9 +49,9 @@ Type ReadList(Scanner& in, std::string& bytes) {
   return type;
 }
 
-Type ReadTensor(Scanner& in, std::string& bytes) {
-  const Scanner::Position start = in.position();
-  ExpansionBudget budget({});
+Type ReadTensor(formats::Scanner& in, std::string& bytes) {
+  const formats::Scanner::Position start = in.position();
+  formats::ExpansionBudget budget({});
   const stablehlo::Dense dense = stablehlo::ReadDense(in, {}, budget);
   if (!in.ok()) return Type::kU8;
   const int64_t repeats = dense.elements.dims().empty() ? Product(dense.dims) : 1;
@@ -62,7 +65,7 @@ Type ReadTensor(Scanner& in, std::string& bytes) {
 StatusOr<std::unique_ptr<FfiAttributes>> FfiAttributes::Parse(std::string_view text) {
   auto attributes = std::make_unique<FfiAttributes>();
   if (text.empty()) return attributes;
-  Scanner in(text, kMaxNesting);
+  formats::Scanner in(text, kMaxNesting);
   attributes->Read(in);
   RETURN_IF_ERROR(in.status());
   return attributes;
@@ -76,8 +79,8 @@ std::optional<uint64_t> FfiAttributes::Unsigned(std::string_view name) const {
   return *static_cast<const uint64_t*>(scalar->value);
 }
 
-void FfiAttributes::Read(Scanner& in) {
-  const Scanner::Level level(in);
+void FfiAttributes::Read(formats::Scanner& in) {
+  const formats::Scanner::Level level(in);
   in.List('{', '}', [&] {
     Entry& entry = entries_.emplace_back();
     entry.name = stablehlo::Unescape(stablehlo::ReadKey(in));
@@ -99,7 +102,7 @@ void FfiAttributes::Read(Scanner& in) {
 }
 
 // Types are numbered alike in hlod and in XLA.
-void FfiAttributes::ReadValue(Scanner& in, Entry& entry) {
+void FfiAttributes::ReadValue(formats::Scanner& in, Entry& entry) {
   std::string& bytes = entry.bytes;
   const auto as_array = [&](Type type) {
     return XLA_FFI_Array{static_cast<XLA_FFI_DataType>(type), bytes.size() / ByteWidth(type),

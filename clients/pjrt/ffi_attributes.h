@@ -11,7 +11,7 @@
 
 #include <xla/ffi/api/c_api.h>
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
 #include "support/status.h"
 
 namespace hlod::pjrt {
@@ -39,8 +39,8 @@ class FfiAttributes {
     std::variant<XLA_FFI_Array, XLA_FFI_Attrs, XLA_FFI_Scalar, XLA_FFI_ByteSpan> value;
   };
 
-  void Read(Scanner& in);
-  static void ReadValue(Scanner& in, Entry& entry);
+  void Read(formats::Scanner& in);
+  static void ReadValue(formats::Scanner& in, Entry& entry);
 
   std::list<Entry> entries_;
   std::vector<XLA_FFI_AttrType> types_;

@@ -1,3 +1,4 @@
+// The handlers by target, and the C functions that add handlers and types.
 #include "clients/pjrt/ffi_registry.h"
 
 #include <map>

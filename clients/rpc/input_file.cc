@@ -1,3 +1,4 @@
+// Copies a small file and maps a large one.
 #include "clients/rpc/input_file.h"
 
 #include <cerrno>

@@ -1,10 +1,11 @@
+// Counts bytes and work, and says which limit an evaluation has passed.
 #include "compiler/eval/budget.h"
 
 #include <algorithm>
 
 #include "support/diagnostic.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr double kWorkBetweenChecks = 1 << 15;
@@ -65,4 +66,4 @@ void Budget::Release(const Literal& value) {
   held_bytes_ -= std::ssize(bytes);
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

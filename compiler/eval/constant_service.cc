@@ -1,14 +1,16 @@
+// Checks a request, binds its inputs, evaluates, and crops dynamic results.
 #include "compiler/eval/constant_service.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "compiler/eval/budget.h"
-#include "compiler/eval/strided.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/rewrite/dynamic_sizes.h"
 #include "support/diagnostic.h"
+#include "support/ranges.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 Status CheckRequest(const Module& module, const ConstantRequest& request) {
@@ -62,10 +64,8 @@ Status CheckInputs(const Shape& parameters, const std::vector<Literal>& inputs,
 // A value of `shape` from the next inputs. A dynamic array becomes its padded data and its sizes.
 Literal Bind(const Shape& shape, std::vector<Literal>::iterator& next) {
   if (shape.is_tuple()) {
-    std::vector<Literal> elements;
-    elements.reserve(shape.elements.size());
-    for (const Shape& element : shape.elements) elements.push_back(Bind(element, next));
-    return Literal::Tuple(std::move(elements));
+    return Literal::Tuple(
+        Mapped(shape.elements, [&](const Shape& one) { return Bind(one, next); }));
   }
   if (!shape.is_array()) return Literal::Zeros(shape);
   Literal input = std::move(*next++);
@@ -114,4 +114,4 @@ StatusOr<ConstantResult> ComputeConstant(Module module, ConstantRequest request)
   return ConstantResult{std::move(value), std::move(shape)};
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -1,11 +1,11 @@
 // Operations that run whole computations.
 #include <utility>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // A braced list would copy the value, and so share its bytes.
@@ -27,8 +27,6 @@ View Layer(const Dims& dims, int64_t dimension, int64_t position) {
 
 StatusOr<Literal> EvalAsyncStart(Operation& op) {
   Literal operands = Literal::Tuple(op.operands);
-  // Old modules hold a lone operand as it is.
-  if (!Compatible(operands.shape(), op.instruction.shape.elements[0])) operands = op.operands[0];
   ASSIGN_OR_RETURN(Literal result,
                    op.interpreter.Run(*op.instruction.called[0], std::move(op.operands)));
   return op.InFlight({std::move(operands), std::move(result)});
@@ -91,4 +89,4 @@ StatusOr<Literal> EvalScan(Operation& op) {
   return op.Results(std::move(results));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -1,16 +1,17 @@
 // Finds the code for each opcode, and holds that of the operations that take a line or two.
 #include <utility>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
 #include "support/diagnostic.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 StatusOr<Literal> FirstOperand(Operation& op) { return std::move(op.operands[0]); }
 StatusOr<Literal> MakeToken(Operation&) { return Literal::Token(); }
+StatusOr<Literal> MakeZeros(Operation& op) { return Literal::Zeros(op.instruction.shape); }
 StatusOr<Literal> MakeTuple(Operation& op) { return Literal::Tuple(std::move(op.operands)); }
 
 template <int kIndex>
@@ -45,10 +46,6 @@ StatusOr<Literal> EvalReverse(Operation& op) {
 
 StatusOr<Literal> EvalTranspose(Operation& op) {
   return Transpose(op.operands[0], op.list(Attr::kDimensions));
-}
-
-StatusOr<Literal> EvalTopK(Operation& op) {
-  return TopK(op.operands[0], op.integer(Attr::kK), op.flag(Attr::kLargest), op.budget());
 }
 
 StatusOr<Literal> Call(Operation& op) {
@@ -157,6 +154,8 @@ Evaluation EvaluationOf(Opcode opcode) {
       return GetTupleElement;
     case Opcode::kIota:
       return EvalIota;
+    case Opcode::kUninitialized:
+      return MakeZeros;
     case Opcode::kTuple:
       return MakeTuple;
     case Opcode::kBitcast:
@@ -281,4 +280,4 @@ Evaluation EvaluationOf(Opcode opcode) {
 
 StatusOr<Literal> Dispatch(Operation& op) { return EvaluationOf(op.instruction.opcode)(op); }
 
-}  // namespace hlod
+}  // namespace hlod::eval

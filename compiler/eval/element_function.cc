@@ -1,12 +1,14 @@
+// Compiles a scalar computation to steps on registers, and interprets one that is more.
 #include "compiler/eval/element_function.h"
 
 #include <algorithm>
 #include <cstring>
 
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/interpreter.h"
-#include "compiler/eval/strided.h"
+#include "support/ranges.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // Past these, a computation is interpreted: inlining calls could multiply its size without end.
@@ -65,10 +67,8 @@ class ElementCompiler {
     for (int64_t id = 0; id <= root.id; ++id) {
       if (!needed[id]) continue;
       const Instruction& instruction = *computation.instructions[id];
-      std::vector<Value> operands;
-      operands.reserve(instruction.operands.size());
-      for (const Instruction* operand : instruction.operands)
-        operands.push_back(values[operand->id]);
+      const auto operands =
+          Mapped(instruction.operands, [&](const Instruction* x) { return values[x->id]; });
       std::optional<Value> value = instruction.opcode == Opcode::kParameter
                                        ? arguments[instruction.integer(Attr::kIndex)]
                                        : Translate(instruction, operands, depth);
@@ -222,4 +222,4 @@ Status ElementFunction::Interpret(const InputPointers& in, const OutputPointers&
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -1,10 +1,11 @@
+// Checks the arguments, and hands them to an interpreter.
 #include "compiler/eval/evaluator.h"
 
 #include <utility>
 
 #include "compiler/eval/interpreter.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 Status CheckValues(std::span<Instruction* const> expected, const std::vector<Literal>& values) {
@@ -35,4 +36,4 @@ StatusOr<Literal> EvaluateInstruction(const Instruction& instruction, std::vecto
   return Interpreter(limits, /*is_only_replica=*/false).Run(instruction, std::move(operands));
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -1,3 +1,4 @@
+// Multiplies in tiles that fit the registers and the caches, or by rows where those do not pay.
 #include "compiler/eval/matmul.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "compiler/eval/conversion.h"
+#include "compiler/eval/elements/conversion.h"
 
 // A second copy of a function for processors with AVX and FMA, chosen when the program loads.
 #ifdef __x86_64__
@@ -15,7 +16,7 @@
 #define HLOD_ALSO_FOR_FMA
 #endif
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // A tile of the result fills twelve 32-byte registers, and the panels that feed it the caches.
@@ -174,4 +175,4 @@ Status MultiplyAdd(const MatrixProduct& product, const Budget& budget) {
   }
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

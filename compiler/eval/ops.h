@@ -10,7 +10,7 @@
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::eval {
 
 class ElementFunction;
 class Interpreter;
@@ -65,7 +65,7 @@ StatusOr<Literal> EvalWindows(Operation& op);
 
 // sort.cc
 StatusOr<Literal> EvalSort(Operation& op);
-StatusOr<Literal> TopK(const Literal& array, int64_t k, bool largest, Budget& budget);
+StatusOr<Literal> EvalTopK(Operation& op);
 
 // dot.cc and convolution.cc
 StatusOr<Literal> EvalDot(Operation& op);
@@ -97,4 +97,4 @@ StatusOr<Literal> EvalWhile(Operation& op);
 StatusOr<Literal> EvalCollective(Operation& op);
 StatusOr<Literal> EvalCustomCall(Operation& op);
 
-}  // namespace hlod
+}  // namespace hlod::eval

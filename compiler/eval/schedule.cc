@@ -1,8 +1,9 @@
+// Finds what the root needs, looks through tuples, and marks each value's last read.
 #include "compiler/eval/schedule.h"
 
 #include <utility>
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // For each instruction, the one that computes its value: itself, unless it takes an element out of
@@ -86,4 +87,4 @@ Schedule MakeSchedule(const Computation& computation) {
   return schedule;
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

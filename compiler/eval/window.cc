@@ -5,12 +5,13 @@
 #include <optional>
 #include <utility>
 
-#include "compiler/eval/conversion.h"
 #include "compiler/eval/element_function.h"
+#include "compiler/eval/elements/conversion.h"
+#include "compiler/eval/elements/strided.h"
 #include "compiler/eval/ops.h"
-#include "compiler/eval/strided.h"
+#include "support/ranges.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 // The windows for which one offset meets an element, rather than padding or a hole.
@@ -76,10 +77,7 @@ Status Combine(ElementFunction& function, const std::vector<Literal>& first,
 
 std::vector<Literal> ExtractAll(const std::vector<Literal>& arrays, const View& view,
                                 const Dims& dims) {
-  std::vector<Literal> boxes;
-  boxes.reserve(arrays.size());
-  for (const Literal& array : arrays) boxes.push_back(Extract(array, view, dims));
-  return boxes;
+  return Mapped(arrays, [&](const Literal& array) { return Extract(array, view, dims); });
 }
 
 struct Scan {
@@ -252,4 +250,4 @@ StatusOr<Literal> EvalWindows(Operation& op) {
   return Extract(op.operands[0], view, op.dims());
 }
 
-}  // namespace hlod
+}  // namespace hlod::eval

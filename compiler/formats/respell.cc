@@ -1,3 +1,4 @@
+// A table of second spellings, each with the rewrite that gives the first.
 #include "compiler/formats/respell.h"
 
 #include <algorithm>
@@ -5,12 +6,13 @@
 #include <memory>
 #include <utility>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/hlo/formula.h"
 #include "compiler/hlo/shape_rules.h"
 #include "compiler/hlo/verifier.h"
+#include "support/ranges.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using enum Opcode;
@@ -97,9 +99,7 @@ Status CastPredAsInteger(Instruction& op, Builder& b) {
 // A computation that gives what `finish` makes of the result of `callee`.
 Computation* Wrap(Computation& callee, Builder& b,
                   absl::FunctionRef<Instruction*(Builder&, Instruction*)> finish) {
-  std::vector<Shape> parameters;
-  parameters.reserve(callee.parameters.size());
-  for (const Instruction* parameter : callee.parameters) parameters.push_back(parameter->shape);
+  const std::vector<Shape> parameters = Mapped(callee.parameters, &Instruction::shape);
   return b.NewComputation(callee.name, parameters, [&](Builder& nested, const Instructions& in) {
     return finish(nested, nested.Add(kCall, callee.root->shape, in, {}, {&callee}));
   });
@@ -145,6 +145,51 @@ Status ComputeInDoublePrecision(Instruction& op, Builder& b) {
   return Become(op, kConvert, {b.Add(op.opcode, wide, {b.Add(kConvert, wide, op.operands)})});
 }
 
+bool Calls(const Instruction& op, std::string_view target) {
+  return op.opcode == kCustomCall && op.attributes.bytes(Attr::kCustomCallTarget) == target;
+}
+
+struct Renaming {
+  std::string_view old_target;
+  std::string_view target;
+};
+
+// What older versions of JAX and XLA called the same custom calls.
+constexpr Renaming kRenamings[] = {
+    {"ProductOfElementaryHouseholderReflectors", "cusolver_orgqr_ffi"},
+    {"Qr", "cusolver_geqrf_ffi"},
+    {"cu_threefry2x32", "cu_threefry2x32_ffi"},
+    {"cublas_getrf_batched", "cusolver_getrf_ffi"},
+    {"cuda_threefry2x32", "cu_threefry2x32_ffi"},
+    {"cusolver_getrf", "cusolver_getrf_ffi"},
+};
+
+const Renaming* RenamingOf(const Instruction& op) {
+  return std::ranges::find_if(kRenamings,
+                              [&](const Renaming& row) { return Calls(op, row.old_target); });
+}
+
+Status Rename(Instruction& op, Builder& b) {
+  op.attributes.SetBytes(Attr::kCustomCallTarget, std::string(RenamingOf(op)->target));
+  // The old LU calls also give their workspace, which holds nothing of use.
+  std::vector<Shape> results = op.shape.elements;
+  if (!Calls(op, "cusolver_getrf_ffi") || results.size() != 4 || !results[3].is_array())
+    return OkStatus();
+  Instruction* workspace = b.Full(results[3].type, results[3].dims, 0);
+  results.pop_back();
+  Instructions parts =
+      b.Untuple(b.Add(kCustomCall, Shape::Tuple(results), op.operands, op.attributes));
+  parts.push_back(workspace);
+  return Become(op, kTuple, std::move(parts));
+}
+
+Status BecomeTopK(Instruction& op, Builder& /*b*/) {
+  REQUIRE(!op.shape.elements.empty() && !op.shape.elements[0].dims.empty(),
+          "TopK gives (values, indices), not {}", ToString(op.shape));
+  const int64_t k = op.shape.elements[0].dims.back();
+  return Become(op, kTopK, op.operands, Attributes().Set(Attr::kK, k).Set(Attr::kLargest, true));
+}
+
 struct Spelling {
   bool (*applies)(const Instruction& op);
   // Adds what `op` is to use, and changes `op` itself.
@@ -160,6 +205,11 @@ constexpr Spelling kSpellings[] = {
     {ScansOneArray, WrapScan},
     {[](const Instruction& op) { return op.flag(Attr::kHighestAccuracy); },
      ComputeInDoublePrecision},
+    {[](const Instruction& op) {
+       return op.opcode == kCustomCall && RenamingOf(op) != std::end(kRenamings);
+     },
+     Rename},
+    {[](const Instruction& op) { return Calls(op, "TopK"); }, BecomeTopK},
 };
 
 const Spelling* SpellingOf(const std::unique_ptr<Instruction>& op) {
@@ -194,4 +244,4 @@ Status Respell(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

@@ -1,9 +1,11 @@
+// Writes instructions as varints and strings with their lengths.
 #include "compiler/hlo/encoding.h"
 
 #include <string_view>
 #include <variant>
 
 #include "support/digest.h"
+#include "support/varint.h"
 
 namespace hlod {
 namespace {
@@ -19,11 +21,7 @@ class Encoder {
   }
 
  private:
-  void Put(int64_t number) {
-    uint64_t rest = number;
-    for (; rest >= 0x80; rest >>= 7) out_ += static_cast<char>(rest | 0x80);
-    out_ += static_cast<char>(rest);
-  }
+  void Put(int64_t number) { AppendVarint(number, out_); }
 
   void Put(std::string_view bytes) {
     Put(std::ssize(bytes));

@@ -1,14 +1,17 @@
+// Adds to and copies modules, finds their effects, and places errors at instructions.
 #include "compiler/hlo/module.h"
 
 #include <algorithm>
+
+#include "support/diagnostic.h"
+#include "support/text.h"
 
 namespace hlod {
 namespace {
 
 // The line that made the instruction. A proto has no places, and one in generated text says little.
 std::string SourceOf(const Provenance& provenance) {
-  std::string file = provenance.source_file;
-  std::ranges::replace_if(file, [](unsigned char c) { return c < ' '; }, '?');
+  const std::string file = Printable(provenance.source_file);
   return file.empty() ? "" : fmt::format(" from {}:{}", file, provenance.source_line);
 }
 
@@ -33,14 +36,18 @@ Computation* Module::AddComputation(std::string name) {
   return added;
 }
 
+Module WithoutComputations(const Module& module) {
+  return {.name = module.name,
+          .parameter_shapes = module.parameter_shapes,
+          .result_shape = module.result_shape,
+          .donations = module.donations,
+          .replica_count = module.replica_count,
+          .num_partitions = module.num_partitions,
+          .has_program_shape = module.has_program_shape};
+}
+
 Module Clone(const Module& module) {
-  Module clone{.name = module.name,
-               .parameter_shapes = module.parameter_shapes,
-               .result_shape = module.result_shape,
-               .donations = module.donations,
-               .replica_count = module.replica_count,
-               .num_partitions = module.num_partitions,
-               .has_program_shape = module.has_program_shape};
+  Module clone = WithoutComputations(module);
   for (const auto& computation : module.computations) clone.AddComputation(computation->name);
   for (const auto& computation : module.computations) {
     Computation& target = *clone.computations[computation->id];
@@ -82,13 +89,10 @@ Status ErrorAt(const Instruction& instruction, const Status& error) {
   constexpr std::string_view kPrefix = "in `";
   // An error from a callee already names the instruction that is at fault.
   if (error.ok() || Message(error).starts_with(kPrefix)) return error;
-  Status named = error;
-  if (!instruction.name().empty()) {
-    named = ErrorMaker{error.code()}("{}{}`{}: {}", kPrefix, instruction.name(),
-                                     SourceOf(instruction.provenance), Message(error));
-    error.ForEachPayload([&](auto url, const auto& payload) { named.SetPayload(url, payload); });
-  }
-  return At(instruction.provenance.location, std::move(named));
+  const Provenance& from = instruction.provenance;
+  if (from.name.empty()) return At(from.location, error);
+  return At(from.location,
+            Within(fmt::format("{}{}`{}", kPrefix, from.name, SourceOf(from)), error));
 }
 
 }  // namespace hlod

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
-#include <tuple>
+
+#include "compiler/kernel/schedule_names.h"
 
 namespace hlod {
 
@@ -12,7 +12,10 @@ namespace hlod {
 // weighted columns of other matrices to its sums. With several splits, a block takes every
 // `splits`th tile. AttentionParts describes the kernel's graph.
 struct AttentionSchedule {
-  static constexpr std::string_view kName = "attention";
+  static constexpr ScheduleNames kNames = {"attention",
+                                           "batch row column feature split row_tile column_tile",
+                                           "batch rows columns warps warp_rows tile_columns splits "
+                                           "resident_blocks batch_group last_rows_first"};
   enum Variable : uint8_t {
     kBatch,
     kRow,
@@ -41,7 +44,5 @@ struct AttentionSchedule {
   int64_t row_tiles() const { return (rows + tile_rows() - 1) / tile_rows(); }
   int64_t column_tiles() const { return (columns + tile_columns - 1) / tile_columns; }
 };
-
-using AttentionSchedules = std::tuple<AttentionSchedule>;
 
 }  // namespace hlod

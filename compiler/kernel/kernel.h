@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "compiler/kernel/attention_parts.h"
 #include "compiler/kernel/graph.h"
 #include "compiler/kernel/schedule.h"
 #include "support/status.h"
@@ -45,7 +47,13 @@ struct Kernel {
   Graph graph;
   std::vector<Reduction> reductions;  // Each after those that it depends on.
   std::vector<Store> stores;
-  std::vector<NodeId> staged;  // Loads that are transposed or held in shared memory, or prefetched.
+
+  // Loads that the schedule treats specially.
+  std::vector<NodeId> transposed;  // They pass through a tile of shared memory.
+  std::vector<NodeId> held;  // A row of each waits in shared memory from one pass to the next.
+  std::vector<NodeId> prefetches;  // Nothing uses them: they fill the cache for a later iteration.
+
+  std::optional<AttentionParts> attention;
 
   // Of a kernel that runs a whole loop.
   std::vector<Phase> phases;
@@ -67,6 +75,9 @@ constexpr bool StartsEarly(int sm) { return sm >= 90; }
 
 // The nodes whose values leave the graph: into stores and reductions.
 std::vector<NodeId> Roots(const Kernel& kernel);
+// Those, the reducers' and all that they need, in ascending order. That keeps the results of a
+// reduction behind its terms.
+std::vector<NodeId> NeededNodes(const Kernel& kernel);
 // The nodes that a store needs.
 std::vector<NodeId> Roots(const Graph& graph, const Store& store);
 

@@ -4,15 +4,13 @@
 #include <utility>
 
 #include "compiler/kernel/kernel.h"
+#include "support/varint.h"
 
 namespace hlod {
 namespace {
 
 template <typename T>
 concept Scalar = std::is_integral_v<T> || std::is_enum_v<T>;
-
-template <typename T>
-using WordsOf = std::array<int64_t, sizeof(T) / sizeof(int64_t)>;
 
 // Passes the fields of `x`, which is const when it is being written, to `io`.
 template <typename Io, typename T>
@@ -33,14 +31,26 @@ void Fields(Io& io, T& x) {
     io(x.function, x.terms, x.inits, x.results, x.across_rows);
   } else if constexpr (std::is_same_v<Plain, Store>) {
     io(x.output, x.index, x.value, x.guard, x.combiner);
+  } else if constexpr (std::is_same_v<Plain, AttentionMatrix>) {
+    io(x.element, x.features);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts::Product>) {
+    io(x.by_row, x.by_column, x.result);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts::Sum>) {
+    io(x.weight, x.by_column, x.result);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts::Inspection>) {
+    io(x.holds, x.features, x.is_transposed);
+  } else if constexpr (std::is_same_v<Plain, AttentionParts>) {
+    io(x.products, x.sums, x.score, x.maximum, x.factor, x.exponential, x.total, x.reciprocal,
+       x.term, x.keep, x.threshold, x.inspections, x.may_keep, x.must_keep);
   } else if constexpr (std::is_same_v<Plain, Phase>) {
     io(x.kind, x.number, x.nested);
   } else if constexpr (std::is_same_v<Plain, Placement>) {
     io(x.space, x.start, x.bytes);
   } else {
     static_assert(std::is_same_v<Plain, Kernel>);
-    io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.staged, x.schedule, x.blocks,
-       x.threads, x.dynamic_shared_bytes, x.copies, x.phases, x.parts, x.arrays);
+    io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.transposed, x.held, x.prefetches,
+       x.attention, x.schedule, x.blocks, x.threads, x.dynamic_shared_bytes, x.copies, x.phases,
+       x.parts, x.arrays);
   }
 }
 
@@ -57,9 +67,7 @@ class Writer {
   void Write(const T& x) {
     if constexpr (Scalar<T>) {
       // Adding one keeps kNoNode, the only common negative number, to one byte.
-      uint64_t word = static_cast<uint64_t>(x) + 1;
-      for (; word >= 0x80; word >>= 7) bytes_ += static_cast<char>(word | 0x80);
-      bytes_ += static_cast<char>(word);
+      AppendVarint(static_cast<uint64_t>(x) + 1, bytes_);
     } else if constexpr (std::ranges::range<T>) {
       Write(x.size());
       for (const auto& element : x) Write(element);
@@ -67,6 +75,12 @@ class Writer {
       Fields(*this, x);
     }
   }
+  template <typename T>
+  void Write(const std::optional<T>& x) {
+    Write(x.has_value());
+    if (x) Write(*x);
+  }
+
   void Write(const Graph& graph) {
     (*this)(graph.indices().atoms(), graph.indices().variable_count(), graph.nodes());
   }
@@ -84,25 +98,20 @@ class Writer {
 
 class Reader {
  public:
-  explicit Reader(std::string_view bytes) : bytes_(bytes) {}
+  explicit Reader(std::string_view bytes)
+      : in_(reinterpret_cast<const uint8_t*>(bytes.data()), static_cast<int>(bytes.size())) {}
 
   template <typename... T>
   void operator()(T&... fields) {
     (Read(fields), ...);
   }
-  bool read_exactly_all() const { return ok_ && bytes_.empty(); }
+  bool read_exactly_all() const { return ok_ && in_.BytesUntilLimit() == 0; }
 
  private:
   uint64_t Word() {
     uint64_t word = 0;
-    for (int shift = 0; shift < 64 && !bytes_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(bytes_.front());
-      bytes_.remove_prefix(1);
-      word |= uint64_t{byte & 0x7Fu} << shift;
-      if (byte < 0x80) return word - 1;
-    }
-    ok_ = false;
-    return 0;
+    ok_ = ok_ && in_.ReadVarint64(&word);
+    return ok_ ? word - 1 : 0;
   }
 
   template <typename T>
@@ -111,13 +120,18 @@ class Reader {
       x = static_cast<T>(Word());
     } else if constexpr (std::ranges::range<T>) {
       const uint64_t size = Word();
-      ok_ = ok_ && size <= bytes_.size();
+      ok_ = ok_ && size <= in_.BytesUntilLimit();
       x.resize(ok_ ? size : 0);
       for (auto& element : x) Read(element);
     } else {
       Fields(*this, x);
     }
   }
+  template <typename T>
+  void Read(std::optional<T>& x) {
+    if (Word() != 0) Read(x.emplace());
+  }
+
   void Read(Graph& graph) {
     std::vector<Atom> atoms;
     int64_t variable_count = 0;
@@ -142,7 +156,7 @@ class Reader {
     }
   }
 
-  std::string_view bytes_;
+  google::protobuf::io::CodedInputStream in_;
   bool ok_ = true;
 };
 

@@ -1,10 +1,13 @@
+// Describes library calls, collectives and feeds to the runtime.
 #include "compiler/plan/runtime_steps.h"
 
 #include <algorithm>
 
+#include "compiler/launch/library_call.h"
+#include "compiler/launch/library_support.h"
 #include "compiler/launch/signature.h"
 
-namespace hlod {
+namespace hlod::plan {
 namespace {
 
 void DescribeCollective(const Instruction& instruction, launch::Collective& collective) {
@@ -33,6 +36,18 @@ void DescribeFeed(const Instruction& instruction, launch::Feed& feed) {
   }
 }
 
+// An operand may be larger than the part that is read of it, or be read for all of the batch.
+int64_t BytesMoved(const launch::Matmul& matmul, const Instruction& call) {
+  const int64_t elements_read[] = {matmul.batch() * matmul.m() * matmul.k(),
+                                   matmul.batch() * matmul.k() * matmul.n(), matmul.n()};
+  int64_t bytes = call.shape.byte_size();
+  for (size_t i = 0; i < call.operands.size(); ++i) {
+    const Shape& operand = call.operands[i]->shape;
+    bytes += std::min(elements_read[i] * ByteWidth(operand.type), operand.byte_size());
+  }
+  return bytes;
+}
+
 // Some results of a call start as a copy of an operand, which is then not an input.
 void CopyAliased(const Scope& scope, const Instruction& call, DraftStep& step,
                  DraftSequence& steps) {
@@ -49,31 +64,32 @@ void CopyAliased(const Scope& scope, const Instruction& call, DraftStep& step,
 StatusOr<DraftSequence> RuntimeSteps(const Scope& scope, const Instruction& instruction) {
   DraftSequence steps;
   DraftStep step{.outputs = scope.BuffersOf(instruction)};
+  RuntimeStep& action = step.action.emplace<RuntimeStep>();
   for (const Instruction* operand : instruction.operands) {
     std::ranges::copy(scope.BuffersOf(*operand), back_inserter(step.inputs));
   }
-  int64_t bytes = 0;
-  for (const BufferId buffer : step.inputs) bytes += scope.draft.bytes(buffer);
-  for (const BufferId buffer : step.outputs) bytes += scope.draft.bytes(buffer);
-  step.step.set_bytes_moved(bytes);
+  for (const BufferId buffer : step.inputs) step.bytes_moved += scope.draft.bytes(buffer);
+  for (const BufferId buffer : step.outputs) step.bytes_moved += scope.draft.bytes(buffer);
 
   if (instruction.opcode == Opcode::kInfeed) {
-    DescribeFeed(instruction, *step.step.mutable_infeed());
+    DescribeFeed(instruction, *action.mutable_infeed());
   } else if (instruction.opcode == Opcode::kOutfeed) {
-    DescribeFeed(instruction, *step.step.mutable_outfeed());
+    DescribeFeed(instruction, *action.mutable_outfeed());
   } else if (instruction.opcode == Opcode::kReplicaId) {
-    step.step.mutable_replica_id();
+    action.mutable_replica_id();
   } else if (Has(instruction.opcode, kCollective)) {
-    DescribeCollective(instruction, *step.step.mutable_collective());
-  } else if (instruction.opcode == Opcode::kLibraryCall &&
-             step.step.mutable_library()->ParseFromString(
-                 instruction.attributes.bytes(Attr::kBackendConfig))) {
-    if (step.step.library().has_convolution()) {
-      step.step.set_bytes_moved(bytes - scope.draft.bytes(step.outputs.back()));  // The workspace.
+    DescribeCollective(instruction, *action.mutable_collective());
+  } else if (instruction.opcode == Opcode::kLibraryCall) {
+    const launch::LibraryCall& call = *action.mutable_library() = LibraryCallOf(instruction);
+    if (call.has_matmul()) {
+      step.bytes_moved = BytesMoved(call.matmul(), instruction);
+      step.outputs.push_back(scope.draft.Temp(WorkspaceBytes(call.matmul(), scope.target.sm)));
+    } else if (call.has_convolution()) {
+      step.bytes_moved -= scope.draft.bytes(step.outputs.back());  // The workspace.
     }
     CopyAliased(scope, instruction, step, steps);
   } else if (instruction.opcode == Opcode::kCustomCall &&
-             step.step.mutable_call()->ParseFromString(
+             action.mutable_call()->ParseFromString(
                  instruction.attributes.bytes(Attr::kBackendConfig))) {
     CopyAliased(scope, instruction, step, steps);
   } else {
@@ -83,4 +99,4 @@ StatusOr<DraftSequence> RuntimeSteps(const Scope& scope, const Instruction& inst
   return steps;
 }
 
-}  // namespace hlod
+}  // namespace hlod::plan

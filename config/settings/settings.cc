@@ -1,3 +1,4 @@
+// The table of settings, and how each kind is read from TOML.
 #include "config/settings/settings.h"
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include "config/target.h"
 #include "support/diagnostic.h"
 #include "support/files.h"
+#include "support/ranges.h"
 #include "support/spelling.h"
 
 namespace hlod {
@@ -129,10 +131,8 @@ Location Start(const toml::source_region& region) {
 }
 
 Status UnknownKey(const toml::key& key) {
-  std::vector<std::string_view> known;
-  for (const Field& field : kFields) known.push_back(field.key);
   return WithHint(At(Start(key.source()), InvalidArgument("unknown setting `{}`", key.str())),
-                  SpellingHint(key.str(), known));
+                  SpellingHint(key.str(), Mapped(kFields, &Field::key)));
 }
 
 }  // namespace

@@ -1,12 +1,13 @@
 // The tasks that a compile is made of.
 
 #include <algorithm>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
 #include <unistd.h>
 
-#include "compiler/formats/printer.h"
+#include "compiler/formats/text/printer.h"
 #include "compiler/hlo/outline.h"
 #include "compiler/plan/plan.h"
 #include "daemon/protocol/config_params.h"
@@ -17,6 +18,7 @@
 #include "gpu/artifact/artifact.h"
 #include "gpu/codegen/emit.h"
 #include "gpu/codegen/llvm/backend.h"
+#include "support/ranges.h"
 
 namespace hlod {
 namespace {
@@ -24,7 +26,7 @@ namespace {
 // A loop's state or a tuple's operands may fill pages.
 std::string Abridged(const Instruction& instruction) {
   constexpr size_t kLongest = 240;
-  std::string text = PrintInstruction(instruction);
+  std::string text = formats::PrintInstruction(instruction);
   const size_t shape = text.find(" = (");
   const size_t operation = text.find(fmt::format(") {}(", Name(instruction.opcode)), shape);
   if (text.size() > kLongest && operation != std::string::npos) {
@@ -50,14 +52,14 @@ StatusOr<Target> PrepareForCode(WorkerState& state, const Packet& task) {
 Status LoadToolchain(WorkerState& state) {
   if (state.toolkit) return OkStatus();
   ASSIGN_OR_RETURN(state.toolkit, Toolkit::Find());
-  state.toolchain = {{"llvm", LlvmVersion()},
+  state.toolchain = {{"llvm", codegen::LlvmVersion()},
                      {"assembler", state.toolkit->assembler_version()},
                      {"libdevice", Digest::Of(state.toolkit->libdevice()).Hex()},
                      {"location", state.toolkit->location()}};
   for (const Target& target : KnownTargets()) {
-    const StatusOr<std::string> assembler = state.toolkit->AssemblerVersionFor(target);
+    const auto assembler = state.toolkit->AssemblerFor(target);
     state.toolchain["assemblers"][target.name()] =
-        assembler.ok() ? Json(*assembler) : ErrorToJson(assembler.status());
+        assembler.ok() ? Json((*assembler)->version()) : ErrorToJson(assembler.status());
   }
   return OkStatus();
 }
@@ -71,15 +73,16 @@ StatusOr<Packet> PlanModule(WorkerState& state, const Packet& task) {
   Params params(Member(task.json, "config"));
   ASSIGN_OR_RETURN(const Target target, ParseTarget(TextOf(task.json, "target")));
   Packet result;
+  const plan::Checks checks{.verify = std::getenv("HLOD_VERIFY") != nullptr};
   result.json["outline"] = result.Attach(Bytes(Outline(*state.module)));
-  ASSIGN_OR_RETURN(
-      Plan plan, MakePlan(*std::exchange(state.module, std::nullopt), TakeConfig(params), target));
+  ASSIGN_OR_RETURN(plan::Plan plan, plan::MakePlan(*std::exchange(state.module, std::nullopt),
+                                                   TakeConfig(params), target, checks));
 
   result.json["plan"] = result.Attach(Bytes(plan.launch.SerializeAsString()));
   for (std::string& description : plan.kernel_descriptions) {
     result.json["kernels"].push_back(result.Attach(Bytes(std::move(description))));
   }
-  for (PlacedConstant& constant : plan.constants) {
+  for (plan::PlacedConstant& constant : plan.constants) {
     const auto value = std::make_shared<const Literal>(std::move(constant.value));
     Json entry = result.Attach(Bytes(value->bytes(), value));
     entry["offset"] = constant.offset;
@@ -91,16 +94,15 @@ StatusOr<Packet> PlanModule(WorkerState& state, const Packet& task) {
 StatusOr<Packet> EmitKernel(WorkerState& state, const Packet& task) {
   ASSIGN_OR_RETURN(const Target target, PrepareForCode(state, task));
   const Stopwatch stopwatch;
-  ASSIGN_OR_RETURN(std::string ptx,
-                   EmitPtx(task.attachments.front().view(), target, state.toolkit->libdevice()));
+  ASSIGN_OR_RETURN(std::string ptx, codegen::EmitPtx(task.attachments.front().view(), target,
+                                                     state.toolkit->libdevice()));
   return Packet{.json = {{"ms", stopwatch.ms()}}, .attachments = {Bytes(std::move(ptx))}};
 }
 
 StatusOr<Packet> AssembleKernels(WorkerState& state, const Packet& task) {
   ASSIGN_OR_RETURN(const Target target, PrepareForCode(state, task));
   const Stopwatch stopwatch;
-  std::vector<std::string_view> modules(task.attachments.size());
-  std::ranges::transform(task.attachments, modules.begin(), &Bytes::view);
+  const std::vector<std::string_view> modules = Mapped(task.attachments, &Bytes::view);
   StatusOr<std::vector<std::string>> cubins = state.toolkit->Assemble(modules, target);
   // As when `new` fails: the assembler keeps what it had taken, and the daemon names the limit.
   if (absl::IsResourceExhausted(cubins.status())) _exit(kOutOfMemoryExit);

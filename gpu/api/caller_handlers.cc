@@ -1,3 +1,4 @@
+// Turns a call's spans into buffers, and lets go of the device while its handler runs.
 #include "gpu/api/caller_handlers.h"
 
 #include <vector>

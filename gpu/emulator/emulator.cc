@@ -1,3 +1,4 @@
+// The emulator as a Device: memory, copies, and the loading of kernels and library calls.
 #include "gpu/emulator/emulator.h"
 
 #include <algorithm>
@@ -8,10 +9,11 @@
 #include <vector>
 
 #include "compiler/launch/library_support.h"
-#include "gpu/emulator/grid.h"
-#include "gpu/emulator/host_memory.h"
-#include "gpu/emulator/library.h"
+#include "gpu/emulator/libraries/library.h"
+#include "gpu/emulator/machine/grid.h"
+#include "gpu/emulator/machine/host_memory.h"
 #include "gpu/emulator/parser.h"
+#include "support/diagnostic.h"
 
 namespace hlod::emulator {
 namespace {
@@ -135,9 +137,7 @@ class Emulator final : public Device {
     if (status.ok() && program->name != kernel.name()) {
       status = Internal("the PTX has the entry point `{}` instead", program->name);
     }
-    if (!status.ok()) {
-      return ErrorMaker{status.code()}("kernel {}: {}", kernel.name(), Message(status));
-    }
+    RETURN_IF_ERROR(Within("kernel " + kernel.name(), status));
     return std::make_unique<HostOperation>(
         memory_, [this, dimensions, program = *std::move(program)](const Buffers& buffers) {
           ASSIGN_OR_RETURN(const LaunchReport report,

@@ -1,3 +1,4 @@
+// Says what to do about a call without a handler.
 #include "gpu/runtime/handlers.h"
 
 #include "support/diagnostic.h"

@@ -1,3 +1,4 @@
+// An error shows its place, its line and its hint, and cannot steer a terminal.
 #include "support/diagnostic.h"
 
 #include <gtest/gtest.h>
@@ -9,6 +10,13 @@ TEST(DiagnosticTest, ShowsPlaceCaretAndHint) {
   const Status error = WithHint(At({2, 6}, InvalidArgument("no operand `{}`", "y")), "define it");
   EXPECT_EQ(Render(error, "m.hlo", "first\r\n\tneg(y)\r\n"),
             "m.hlo:2:6: error: no operand `y`\n  \tneg(y)\n  \t    ^\n  hint: define it");
+}
+
+TEST(DiagnosticTest, AContextChangesOnlyTheMessage) {
+  const Status error = Within("step 3", WithHint(At({2, 6}, InvalidArgument("bad")), "mend it"));
+  EXPECT_EQ(error.code(), StatusCode::kInvalidArgument);
+  EXPECT_EQ(Render(error, "m.hlo", ""), "m.hlo:2:6: error: step 3: bad\n  hint: mend it\n");
+  EXPECT_TRUE(Within("step 3", Status()).ok());
 }
 
 TEST(DiagnosticTest, KeepsTheInnermostPlace) {

@@ -1,12 +1,13 @@
+// Goes back to an attribute's text when it is asked for, and notes that it was.
 #include "compiler/formats/stablehlo/attribute_values.h"
 
 #include <algorithm>
 
-#include "compiler/formats/assemble.h"
+#include "compiler/formats/common/assemble.h"
 #include "compiler/formats/stablehlo/tokens.h"
 #include "support/spelling.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // "3", "3 : i64", "true"
@@ -143,4 +144,4 @@ void AttributeValues::CheckAllRead() {
                                                      Excerpt(owner_))));
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,9 +1,10 @@
+// Tells MLIR from other input, then parses and translates it.
 #include "compiler/formats/stablehlo/reader.h"
 
 #include "compiler/formats/stablehlo/parser.h"
 #include "compiler/formats/stablehlo/translator.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 constexpr std::string_view kBytecodeMagic = "ML\xEFR";
@@ -66,4 +67,4 @@ StatusOr<Module> ParseStableHlo(std::string_view contents, const ReadLimits& lim
   return module;
 }
 
-}  // namespace hlod
+}  // namespace hlod::formats

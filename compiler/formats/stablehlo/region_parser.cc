@@ -1,3 +1,4 @@
+// Reads blocks, and operations in their generic form.
 #include "compiler/formats/stablehlo/region_parser.h"
 
 #include <algorithm>
@@ -6,7 +7,7 @@
 
 #include "compiler/formats/stablehlo/tokens.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 bool IsTerminator(std::string_view name) {
@@ -192,4 +193,4 @@ ValueId RegionParser::ReadOperand() {
   return value;
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

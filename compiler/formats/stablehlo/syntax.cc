@@ -1,14 +1,13 @@
+// Queries on the syntax tree.
 #include "compiler/formats/stablehlo/syntax.h"
 
-#include "compiler/formats/scanner.h"
+#include "compiler/formats/common/scanner.h"
+#include "support/ranges.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 
 std::vector<Shape> Syntax::TypesOf(std::span<const ValueId> values) const {
-  std::vector<Shape> found;
-  found.reserve(values.size());
-  for (const ValueId value : values) found.push_back(types[value]);
-  return found;
+  return Mapped(values, [&](ValueId value) { return types[value]; });
 }
 
 std::string_view Mnemonic(std::string_view operation) {
@@ -23,4 +22,4 @@ Status UnsupportedOperation(std::string_view name) {
                   "docs/stablehlo.md lists what it reads of StableHLO, CHLO and Shardy");
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

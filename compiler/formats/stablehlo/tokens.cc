@@ -1,8 +1,9 @@
+// Reads MLIR's names, strings and dictionaries, and skips values.
 #include "compiler/formats/stablehlo/tokens.h"
 
 #include <algorithm>
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 bool IsIdentifierCharacter(char c) {
@@ -151,4 +152,4 @@ void ReadDictionary(Scanner& in, Dictionary& entries, bool is_discardable) {
   });
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

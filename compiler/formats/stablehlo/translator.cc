@@ -1,3 +1,4 @@
+// Walks a region's operations, and passes in the values that it captures.
 #include "compiler/formats/stablehlo/translator.h"
 
 #include <algorithm>
@@ -8,8 +9,9 @@
 #include "compiler/formats/stablehlo/translation.h"
 #include "compiler/formats/stablehlo/types.h"
 #include "compiler/hlo/shape_rules.h"
+#include "support/ranges.h"
 
-namespace hlod::stablehlo {
+namespace hlod::formats::stablehlo {
 namespace {
 
 // A scalar constant, or a broadcast of one.
@@ -105,10 +107,8 @@ Status Translator::FillPending() {
 Status Translator::Fill(Computation& computation, Frame* outer, const Body& body) {
   const Region& region = body.region;
   RETURN_IF_ERROR(SetArgumentTypes(region, body.like));
-  Instructions outside(region.captures.size());
-  std::ranges::transform(region.captures, outside.begin(), [&](ValueId id) { return values_[id]; });
-  Instructions passed(body.passed.size());
-  std::ranges::transform(body.passed, passed.begin(), [&](ValueId id) { return values_[id]; });
+  Instructions outside = Mapped(region.captures, [&](ValueId id) { return values_[id]; });
+  Instructions passed = Mapped(body.passed, [&](ValueId id) { return values_[id]; });
 
   Frame frame(module_, computation);
   BindInputs(frame.b, body);
@@ -169,8 +169,7 @@ StatusOr<Instructions> Translator::TranslateRegion(Frame& frame, const Region& r
     RETURN_IF_ERROR(ErrorAt(here, SpendOnExpansion(frame, operation, here.provenance)));
   }
   under_way_.erase(&region);
-  Instructions results(region.results.size());
-  std::ranges::transform(region.results, results.begin(), [&](ValueId id) { return values_[id]; });
+  Instructions results = Mapped(region.results, [&](ValueId id) { return values_[id]; });
   return results;
 }
 
@@ -242,4 +241,4 @@ Instruction Translator::MoveTo(Builder& b, const Place& place) {
   return here;
 }
 
-}  // namespace hlod::stablehlo
+}  // namespace hlod::formats::stablehlo

@@ -1,17 +1,20 @@
-#include "compiler/passes/boundary/handled_calls.h"
-
+// Custom calls that are left to a handler of the program's caller. Each comes to take and give a
+// flat tuple of physical arrays, with its launch::Call as its backend_config:
+//   before:  (token[], f32[2,3]{0,1}) custom-call(t, x), backend_config={index = 0 : ui64}
+//   after:   (f32[3,2]) custom-call(tuple(x)), custom_call_has_side_effect=true
+// One that took or gave a token becomes an effect, which keeps its place among the others.
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "compiler/launch/calls.h"
 #include "compiler/launch/signature.h"
-#include "compiler/passes/boundary/layouts.h"
+#include "compiler/passes/boundary/boundary.h"
 #include "compiler/passes/libraries/library_rules.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using Values = google::protobuf::RepeatedPtrField<launch::Array>;
@@ -108,4 +111,4 @@ Status LowerHandledCalls(Module& module, const ModuleConfig& config) {
                  });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

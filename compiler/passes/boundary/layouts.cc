@@ -1,15 +1,16 @@
-#include "compiler/passes/boundary/layouts.h"
-
+// Layouts bear on a value only where its bytes are seen: in `bitcast`, in feeds and at the entry.
+// There they become transposes, and after that they are dropped.
 #include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "compiler/launch/signature.h"
-#include "compiler/passes/expand/expand_complex.h"
+#include "compiler/passes/boundary/boundary.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Dims MajorToMinor(const Shape& shape) {
@@ -137,4 +138,4 @@ Status DropLayouts(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

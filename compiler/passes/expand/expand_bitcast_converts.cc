@@ -1,9 +1,10 @@
-#include "compiler/passes/expand/expand_bitcast_converts.h"
-
+// Turns a bitcast-convert between types of different widths into shifts. The narrow elements lie
+// along the last dimension, the lowest bits first.
+#include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Instruction* AsUnsigned(Builder& b, Instruction* x) {
@@ -47,4 +48,4 @@ Status ExpandBitcastConverts(Module& module) {
   return Rewrite(module, {Opcode::kBitcastConvert}, ExpandBitcastConvert);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

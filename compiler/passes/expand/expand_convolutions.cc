@@ -1,11 +1,12 @@
-#include "compiler/passes/expand/expand_convolutions.h"
-
+// Turns a convolution into a dot of its input's windows with its kernel, with the groups as the
+// batch. The windows are a view, so no kernel has to store them.
 #include <utility>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/window.h"
 #include "compiler/rewrite/rewrite.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Dimension numbers list the batch (or the output feature), the feature, and then the spatial ones.
@@ -78,4 +79,4 @@ Status ExpandConvolutions(Module& module) {
   return Rewrite(module, {Opcode::kConvolution}, ExpandConvolution);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

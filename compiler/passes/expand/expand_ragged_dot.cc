@@ -1,12 +1,14 @@
-#include "compiler/passes/expand/expand_ragged_dot.h"
-
+// Writes `ragged-dot` as one plain dot, whose lhs has a copy for each group with zeros outside that
+// group. Those zeros would turn another group's infinities and NaNs into NaNs, so a result that has
+// any NaN is computed again, group by group.
 #include <algorithm>
 #include <utility>
 
 #include "compiler/hlo/formula.h"
 #include "compiler/hlo/ragged_dot.h"
+#include "compiler/passes/expand/expand.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using Mode = RaggedDotForm::Mode;
@@ -165,4 +167,4 @@ Instruction* ExpandRaggedDot(Builder& b, const Instruction& op, DotDims dims,
   return RaggedDot(op, std::move(dims), precision).Expand(b);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

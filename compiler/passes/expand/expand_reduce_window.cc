@@ -1,17 +1,17 @@
-#include "compiler/passes/expand/expand_reduce_window.h"
-
+// Turns a reduce-window that is a running reduction, as JAX writes cumsum, into kPrefix, which
+// takes linear time, and any other into a pad, kWindows and a reduce. Padding does not count.
 #include <algorithm>
 #include <optional>
 #include <vector>
 
-#include "compiler/passes/expand/lower_reductions.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/window.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // The dimension, if each window reaches from its element to one end of it, and has no other extent.
@@ -128,4 +128,4 @@ Status ExpandReduceWindows(Module& module) {
   });
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

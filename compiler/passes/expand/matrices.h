@@ -6,7 +6,7 @@
 
 #include "compiler/hlo/formula.h"
 
-namespace hlod::matrices {
+namespace hlod::passes::matrices {
 
 inline constexpr int64_t kRows = 1;
 inline constexpr int64_t kColumns = 2;
@@ -17,7 +17,8 @@ Instruction* Transposed(Builder& b, Instruction* x);
 
 Instructions StartAt(Builder& b, int64_t dimension, Instruction* start);
 // `count` rows or columns of `x`, from `start` on.
-Instruction* Band(Builder& b, Instruction* x, int64_t dimension, Instruction* start, int64_t count);
+Instruction* Strip(Builder& b, Instruction* x, int64_t dimension, Instruction* start,
+                   int64_t count);
 // Repeats `x` along its dimensions of size 1.
 Formula Spread(Builder& b, Instruction* x, const Dims& dims);
 // Each element's row or column, counted from `origin`.
@@ -25,4 +26,4 @@ Formula Distance(Builder& b, const Dims& dims, int64_t dimension, Instruction* o
 
 Formula MatrixProduct(Builder& b, Instruction* x, Instruction* y);
 
-}  // namespace hlod::matrices
+}  // namespace hlod::passes::matrices

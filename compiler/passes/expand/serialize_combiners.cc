@@ -1,12 +1,13 @@
-#include "compiler/passes/expand/serialize_combiners.h"
-
+// No kernel can hold a reducer or comparator that has arrays or loops in it. A `reduce`, `prefix`
+// or `sort` with one becomes a loop that calls it for one element at a time: slow, but right.
 #include <bit>
 
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/simplify/combiners.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Arrays seen as [rows, length], where a row lies along the dimensions that an operation works on.
@@ -136,4 +137,4 @@ Status SerializeCombiners(Module& module) {
   return Rewrite(module, {Opcode::kReduce, Opcode::kPrefix, Opcode::kSort}, Serialize);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -9,7 +9,7 @@
 #include "config/module_config.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 struct LibraryOperands {
   Instructions inputs;
@@ -32,4 +32,4 @@ bool IsSolverTarget(std::string_view target);
 // An error for a solver call that is malformed or too large.
 StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm);
 
-}  // namespace hlod
+}  // namespace hlod::passes

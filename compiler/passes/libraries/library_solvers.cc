@@ -12,7 +12,7 @@
 #include "compiler/passes/libraries/solver_loops.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 using launch::Solver;
@@ -201,13 +201,6 @@ class SolverCall {
     const int64_t r = std::min(Rows(a), Columns(a));
     return RunFlipped(Describe(Solver::GETRF, a), {}, a,
                       {PerMatrix(a, Type::kS32, {r}), PerMatrix(a, Type::kS32)});
-  }
-
-  // Older versions of JAX add a workspace to the results.
-  StatusOr<Instructions> LuWithWorkspace() {
-    if (call_.shape.elements.size() != 4) return Malformed();
-    ASSIGN_OR_RETURN(const Instructions results, Lu());
-    return Joined(results, {Zeros(b_, call_.shape.elements.back())});
   }
 
   StatusOr<Instructions> Permutation() {
@@ -453,13 +446,9 @@ class SolverCall {
 const SolverCall::Form SolverCall::kForms[] = {
     {"cusolver_potrf_ffi", 1, 0, 2, &SolverCall::Cholesky},
     {"cusolver_getrf_ffi", 1, 0, 2, &SolverCall::Lu},
-    {"cublas_getrf_batched", 1, 0, 2, &SolverCall::LuWithWorkspace},
-    {"cusolver_getrf", 1, 0, 2, &SolverCall::LuWithWorkspace},
     {"cu_lu_pivots_to_permutation", 1, 0, 1, &SolverCall::Permutation},
     {"cusolver_geqrf_ffi", 1, 0, 2, &SolverCall::Qr},
     {"cusolver_orgqr_ffi", 2, 0, 2, &SolverCall::FormQ},
-    {"Qr", 1, 0, 2, &SolverCall::Qr},
-    {"ProductOfElementaryHouseholderReflectors", 2, 0, 2, &SolverCall::FormQ},
     {"cuhybrid_geqp3", 2, 0, 2, &SolverCall::PivotedQr},
     {"cusolver_ormqr_ffi", 3, 2, 2, &SolverCall::MultiplyByQ},
     {"cusolver_syevd_ffi", 1, 0, 2, &SolverCall::Eigenvectors},
@@ -516,4 +505,4 @@ StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, 
   return SolverCall(b, call, sm).Convert();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

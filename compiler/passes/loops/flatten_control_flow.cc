@@ -1,9 +1,11 @@
-#include "compiler/passes/loops/flatten_control_flow.h"
-
+// Makes every while and conditional take and give flat tuples of arrays, so that each array can be
+// followed on its own. Operands and roots become `tuple` instructions, and parameters and results
+// are used only by get-tuple-element. Tokens are left out: the order of the list orders effects.
+#include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Shape Flat(const Shape& shape) {
@@ -45,4 +47,4 @@ Status FlattenControlFlow(Module& module) {
   return Rewrite(module, {Opcode::kWhile, Opcode::kConditional}, Flatten);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,3 +1,6 @@
+// Rewrites a module into a smaller one with the same results, bit for bit: forwards tuples, merges
+// equal instructions and chains of views, moves elementwise operations below broadcasts, applies
+// exact identities, folds constants within a budget and removes dead code.
 #include "compiler/passes/simplify/simplify.h"
 
 #include <string_view>
@@ -16,7 +19,7 @@
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // In the evaluator's units of work. It also bounds how much folding can add to an artifact.
@@ -165,4 +168,4 @@ Status Simplify(Module& module) {
   return OkStatus();
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,12 +1,10 @@
-// Rewrites a module into a smaller one with the same results, bit for bit: forwards tuples, merges
-// equal instructions and chains of views, moves elementwise operations below broadcasts, applies
-// exact identities, folds constants within a budget and removes dead code.
+// The passes that make a module smaller or plainer. Each is explained at the top of its file.
 #pragma once
 
 #include "compiler/hlo/module.h"
 #include "support/status.h"
 
-namespace hlod {
+namespace hlod::passes {
 
 // The module is static and row-major, and has no `bitcast`. Its barriers are flat.
 Status Simplify(Module& module);
@@ -14,4 +12,6 @@ Status Simplify(Module& module);
 // Whether two instructions would give the same value if they had the same operands.
 bool IsSameOperation(const Instruction& a, const Instruction& b);
 
-}  // namespace hlod
+Status SimplifyScatters(Module& module);
+
+}  // namespace hlod::passes

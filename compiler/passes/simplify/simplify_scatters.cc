@@ -1,14 +1,17 @@
-#include "compiler/passes/simplify/simplify_scatters.h"
-
+// Replaces scatters whose updates cannot collide with operations that fuse and need no atomics:
+//   - one index vector: a dynamic-slice, the combiner and a dynamic-update-slice;
+//   - one update for each batch row, into an operand that is not stored: a select on an iota.
+// A scatter whose combiner no kernel can hold becomes a loop over its windows.
+// An update that is out of bounds is still dropped.
 #include <algorithm>
 #include <limits>
-#include <utility>
 
 #include "compiler/passes/simplify/combiners.h"
+#include "compiler/passes/simplify/simplify.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // A scatter's operands, and what its dimension numbers say about them.
@@ -203,4 +206,4 @@ Status SimplifyScatters(Module& module) {
   return Rewrite(module, {Opcode::kScatter}, SimplifyScatter);
 }
 
-}  // namespace hlod
+}  // namespace hlod::passes

@@ -1,14 +1,14 @@
+// Maps the code generator's types and operations onto LLVM's.
 #include "gpu/codegen/llvm/ir_builder.h"
 
 #include <algorithm>
-#include <utility>
 
 #include <llvm-c/Core.h>
 #include <llvm-c/DebugInfo.h>
 
 #include "support/format.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 constexpr unsigned kPrivateSpace = 0;
@@ -537,4 +537,4 @@ void IrBuilder::AtDepth(int depth, absl::FunctionRef<void()> body) {
   LLVMPositionBuilderAtEnd(builder_, current);
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -4,9 +4,9 @@
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/radix_tile.h"
-#include "gpu/codegen/schedules/sort.h"
+#include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 void ForEachTile(Emitter& emitter, const RadixSegments& schedule,
@@ -149,4 +149,4 @@ void EmitSchedule(Emitter& emitter, const RadixScatterSchedule& schedule) {
   ScatterEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

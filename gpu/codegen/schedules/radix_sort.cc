@@ -2,9 +2,9 @@
 // them from one array into the other, and looks up their digits in a third, which lies between.
 #include "gpu/codegen/emitter/collectives.h"
 #include "gpu/codegen/schedules/radix_tile.h"
-#include "gpu/codegen/schedules/sort.h"
+#include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 class RadixSortEmitter {
@@ -94,4 +94,4 @@ void EmitSchedule(Emitter& emitter, const RadixSortSchedule& schedule) {
   RadixSortEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

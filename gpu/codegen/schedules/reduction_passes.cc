@@ -1,8 +1,9 @@
+// Splits a kernel into passes over the terms, and emits their totals.
 #include "gpu/codegen/schedules/reduction_passes.h"
 
 #include <algorithm>
 
-namespace hlod {
+namespace hlod::codegen {
 
 Values Part(const Values& values, size_t number, size_t size) {
   return {values.begin() + number * size, values.begin() + (number + 1) * size};
@@ -122,13 +123,13 @@ void StoreResults(Emitter& emitter, const ReductionPass& pass, std::span<const R
 
 Values VisitTerms(Emitter& emitter, const ReductionPass& pass, std::span<const ResultLane> lanes,
                   std::span<const Point::Coordinate> terms, const Values& totals,
-                  std::span<const Values> staged) {
+                  std::span<const Values> held) {
   std::vector<NodeId> nodes;
   std::vector<Store> stores;
   for (size_t term = 0; term < terms.size(); ++term) {
     for (const ResultLane& lane : lanes) {
       Point point = lane.At(terms[term]);
-      if (!staged.empty()) point.Give(emitter.kernel().staged, emitter.Wrap(staged[term]));
+      if (!held.empty()) point.Give(emitter.kernel().held, emitter.Wrap(held[term]));
       for (const Reduction* reduction : pass.reductions) {
         std::ranges::copy(point(reduction->terms), back_inserter(nodes));
       }
@@ -153,4 +154,4 @@ Values VisitTerms(Emitter& emitter, const ReductionPass& pass, std::span<const R
   return updated;
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

@@ -1,9 +1,8 @@
 // The control flow of a loop that runs as one kernel.
-#include "gpu/codegen/schedules/resident.h"
-
 #include "gpu/codegen/emitter/collectives.h"
+#include "gpu/codegen/schedules/schedules.h"
 
-namespace hlod {
+namespace hlod::codegen {
 namespace {
 
 class ResidentEmitter {
@@ -116,4 +115,4 @@ void EmitSchedule(Emitter& emitter, const ResidentSchedule& schedule) {
   ResidentEmitter(emitter, schedule).Emit();
 }
 
-}  // namespace hlod
+}  // namespace hlod::codegen

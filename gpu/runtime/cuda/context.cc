@@ -1,3 +1,4 @@
+// Loads the driver, and takes up a GPU's primary context.
 #include "gpu/runtime/cuda/context.h"
 
 #include <array>
@@ -5,8 +6,8 @@
 namespace hlod::cuda {
 
 StatusOr<std::unique_ptr<Context>> Context::Open(int ordinal) {
-  ASSIGN_OR_RETURN(const SharedLibrary driver,
-                   SharedLibrary::Open(DriverApi::kSpec, /*cuda_13=*/false));
+  ASSIGN_OR_RETURN(const NvidiaLibrary driver,
+                   NvidiaLibrary::Open(DriverApi::kSpec, /*cuda_13=*/false));
   std::unique_ptr<Context> context(new Context(driver));
   context->ordinal = ordinal;
   const Status status = context->Start();

@@ -113,12 +113,3 @@ def test_work_waits_for_the_producer_of_an_array_that_is_not_aligned():
     interface |= {"strides": None, "stream": neighbour.stream.value}
     x = jax._src.lib._jax.cuda_array_interface_to_buffer(interface, jax.devices()[0].client, 0)
     assert add(x, ONES[:16]).tolist() == [0x01010102] * 16
-
-
-def test_the_pool_makes_room_for_what_the_driver_allocates():
-    device = jax.devices()[0]
-    limit = device.memory_stats()["bytes_limit"]
-    constant = np.arange(limit // 16, dtype=np.int32)  # A quarter of the memory.
-    pick = jax.jit(lambda i: jnp.asarray(constant)[i]).lower(0).compile()
-    jax.lax.empty((limit // 8 * 7,), np.uint8).delete()
-    assert int(pick(12345)) == 12345

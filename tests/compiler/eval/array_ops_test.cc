@@ -1,10 +1,11 @@
+// The evaluator's values for operations on whole arrays.
 #include <algorithm>
 #include <numeric>
 #include <random>
 
 #include "tests/compiler/eval/evaluation.h"
 
-namespace hlod {
+namespace hlod::eval {
 namespace {
 
 constexpr std::string_view kCallees = R"(
@@ -246,4 +247,4 @@ TEST(RandomBitsTest, Values) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::eval

@@ -1,3 +1,4 @@
+// .npy files are read and written as NumPy does.
 #include "compiler/formats/npy.h"
 
 #include <gtest/gtest.h>
@@ -5,7 +6,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using namespace std::string_literals;
@@ -70,4 +71,4 @@ TEST(NpyTest, NamesEachFault) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

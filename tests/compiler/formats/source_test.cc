@@ -1,3 +1,4 @@
+// Encodings and compression are undone, within limits.
 #include "compiler/formats/source.h"
 
 #include <gtest/gtest.h>
@@ -8,7 +9,7 @@
 #include "tests/compiler/formats/reading.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::formats {
 namespace {
 
 using testing::HasSubstr;
@@ -106,4 +107,4 @@ TEST(SourceTest, NamesDamage) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::formats

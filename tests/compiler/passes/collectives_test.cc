@@ -1,3 +1,4 @@
+// Lowered collectives give each replica its value.
 #include <string>
 #include <string_view>
 #include <vector>
@@ -8,7 +9,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 // Runs `hlo`, in which copy c has x = {10c, 10c + 1}, and lists each copy's results.
@@ -124,4 +125,4 @@ TEST(CollectivesTest, ALargeAllReduceSharesItsWork) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

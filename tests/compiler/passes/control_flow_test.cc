@@ -1,3 +1,4 @@
+// Trip counts, and the passes on loops and branches.
 #include <limits>
 #include <optional>
 #include <random>
@@ -11,7 +12,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 Module CountingLoop(std::string_view type, int64_t start, std::string_view test, int64_t limit,
@@ -250,4 +251,4 @@ TEST(CallsTest, ExponentialGrowthIsRefused) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

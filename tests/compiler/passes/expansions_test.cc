@@ -1,3 +1,4 @@
+// Operations outside the core expand to the same values.
 #include <cmath>
 #include <string>
 #include <string_view>
@@ -9,7 +10,7 @@
 #include "tests/util/hlo.h"
 #include "tests/util/status_matchers.h"
 
-namespace hlod {
+namespace hlod::passes {
 namespace {
 
 struct Case {
@@ -191,18 +192,15 @@ TEST(ExpansionsTest, ScansBecomePrefixesOrLoops) {
 
 void ExpectLowersToValue(std::string_view hlo, std::string_view want) {
   ASSERT_OK_AND_ASSIGN(const Lowered lowered, Lower(hlo, {.seed = 77}));
-  EXPECT_THAT(Evaluate(lowered.module), IsOkAndHolds(LiteralOrDie(want))) << hlo;
+  EXPECT_THAT(eval::Evaluate(lowered.module), IsOkAndHolds(LiteralOrDie(want))) << hlo;
 }
 
 TEST(ExpansionsTest, CustomCallsThatStandForOperations) {
   const Case kCases[] = {
       {R"(s = u64[] custom-call(), custom_call_target="GetRngSeed")", "(u64[] 77)"},
-      {R"(x = f32[4] constant({3, 9, 1, 9})
-          t = (f32[2], s32[2]) custom-call(x), custom_call_target="TopK")",
-       "(f32[2] {9, 9}, s32[2] {1, 3})"},
       // The first known answer of Random123.
       {R"(z = u32[1] constant({0})
-          t = (u32[1], u32[1]) custom-call(z, z, z, z), custom_call_target="cuda_threefry2x32")",
+          t = (u32[1], u32[1]) custom-call(z, z, z, z), custom_call_target="cu_threefry2x32_ffi")",
        "(u32[1] {1797259609}, u32[1] {2579123966})"},
       {R"(a = f32[2,2] constant({{1, 2}, {3, -4}})  bias = f32[2] constant({10, -60})
           g = (f32[2,2], s8[1]) custom-call(a, a, a, bias), custom_call_target="__cublas$lt$matmul",
@@ -300,4 +298,4 @@ TEST(RandomTest, RngDependsOnTheSeedAndTheCounter) {
 }
 
 }  // namespace
-}  // namespace hlod
+}  // namespace hlod::passes

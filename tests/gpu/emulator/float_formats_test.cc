@@ -1,4 +1,5 @@
-#include "gpu/emulator/float_formats.h"
+// The emulator rounds to each format as IEEE 754 says.
+#include "gpu/emulator/ptx/float_formats.h"
 
 #include <bit>
 #include <cmath>

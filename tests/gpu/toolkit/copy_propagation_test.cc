@@ -1,3 +1,4 @@
+// Copies between registers are dropped from PTX only where that is safe.
 #include "gpu/codegen/llvm/copy_propagation.h"
 
 #include <gtest/gtest.h>
@@ -19,7 +20,7 @@ TEST(CopyPropagationTest, DropsCopiesWithinABlock) {
        "mov.b32 %r2, %r1;\nneg.s32 %r3, %r2;\nL:\nneg.s32 %r4, %r2;\n",
        "mov.b32 %r2, %r1;\nneg.s32 %r3, %r1;\nL:\nneg.s32 %r4, %r2;\n"},
   };
-  for (const auto& [why, ptx, want] : cases) EXPECT_EQ(PropagateCopies(ptx), want) << why;
+  for (const auto& [why, ptx, want] : cases) EXPECT_EQ(codegen::PropagateCopies(ptx), want) << why;
 }
 
 TEST(CopyPropagationTest, KeepsACopyThatMayDiffer) {
@@ -34,7 +35,7 @@ TEST(CopyPropagationTest, KeepsACopyThatMayDiffer) {
            "mov.b32 %r2, %clock;\nneg.s32 %r3, %r2;\n",
            "mov.b32 {%rs1, %rs2}, %r1;\nneg.s16 %rs3, %rs2;\n",
        }) {
-    EXPECT_EQ(PropagateCopies(ptx), ptx);
+    EXPECT_EQ(codegen::PropagateCopies(ptx), ptx);
   }
 }
 

@@ -5,6 +5,7 @@
 //   HLOD_MOCK_PLANT=full-gpu       other processes hold all of the memory
 //   HLOD_MOCK_PLANT=fault          waiting for an event reports a kernel's fault
 //   HLOD_MOCK_KERNELS=TEXT         the first two hit only kernels with this in their names
+//   HLOD_MOCK_MEMORY=BYTES         the size of the GPU
 //   HLOD_MOCK_LAGS=1               work runs only when something waits for it
 
 #include <algorithm>
@@ -56,6 +57,9 @@ MockGpu* Start() {
   auto* gpu = new MockGpu();
   gpu->ptx_of_cubin = PtxOfCubin;
   gpu->planted_kernels = Variable("HLOD_MOCK_KERNELS");
+  if (const std::string bytes = Variable("HLOD_MOCK_MEMORY"); !bytes.empty()) {
+    gpu->memory_bytes = std::stoull(bytes);
+  }
   gpu->lags = Variable("HLOD_MOCK_LAGS") == "1";
   const std::string plant = Variable("HLOD_MOCK_PLANT");
   if (plant == "wrong-kernel") {
