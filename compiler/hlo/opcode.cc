@@ -158,7 +158,7 @@ constexpr OpInfo kOps[] = {
     {kWindows, "windows", 1, kMovesData | kInternal, InferWindows},
     {kPrefix, "prefix", kVariadic, kInternal, InferPrefix, 1},
     {kLibraryCall, "library-call", kVariadic, kInternal | kTakesAnything, InferDeclared},
-    {kAttention, "attention", kVariadic, kInternal | kTakesAnything, InferDeclared},
+    {kAttention, "attention", kVariadic, kInternal | kTakesAnything, InferDeclared, 1},
     {kUninitialized, "uninitialized", 0, kInternal, InferDeclared},
 };
 

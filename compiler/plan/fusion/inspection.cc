@@ -75,10 +75,16 @@ Status VerifyFusion(const Fusion& fusion) {
 
 std::string PrintFusion(const Fusion& fusion) {
   const Scope& scope = fusion.scope;
-  std::string text = fmt::format("computation {}\n", fusion.computation.name);
+  std::string text = fusion.computation.name + '\n';
   for (const Task& task : fusion.tasks.all) {
     if (task.members.empty()) continue;
-    text += fmt::format("  task({})\n", NamesOf(scope.draft, task.reads));
+    BufferIds reads = task.reads;
+    for (const Instruction* member : task.members) {
+      for (const BufferId own : scope.buffers[member->id]) {
+        if (task.members.size() > 1) std::erase(reads, own);
+      }
+    }
+    text += fmt::format("  task({})\n", NamesOf(scope.draft, reads));
     for (const Instruction* member : task.members) {
       std::vector<std::string_view> inside;
       ForEachInvolved(member->operands, scope.stored, [&](const Instruction& part) {

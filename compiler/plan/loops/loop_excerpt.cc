@@ -26,7 +26,7 @@ bool CanBePart(const Kernel& kernel) {
 
 Status CheckPhases(const DraftSequence& steps) {
   for (const DraftStep& step : steps) {
-    if (step.as<RuntimeStep>()) return FailedPrecondition("a step needs the runtime");
+    if (step.as<RuntimeStep>()) return FailedPrecondition("it calls a library or the runtime");
     const auto* launch = step.as<KernelStep>();
     if (launch != nullptr && !launch->as_launches && !CanBePart(*launch->kernel))
       return FailedPrecondition("a `{}` kernel cannot be a part", Name(launch->kernel->schedule));

@@ -35,7 +35,7 @@ Module Shaped(std::string_view hlo) {
 constexpr std::string_view kChain = R"(
   x = f32[64,64] parameter(0)  a = exponential(x)
   p = dot(a, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}
-  y = transpose(p), dimensions={1,0}  ROOT both = tuple(a, y))";
+  y = reverse(p), dimensions={1}  ROOT both = tuple(a, y))";
 
 Instruction& TheDot(Module& module) {
   return **std::ranges::find(module.entry->instructions, Opcode::kDot, &Instruction::opcode);
