@@ -18,14 +18,14 @@ std::optional<fs::path> NamedToolkit() {
 }
 
 std::vector<fs::path> UsualToolkits(const std::vector<fs::path>& preferred,
-                                    const std::vector<fs::path>& last) {
+                                    const std::vector<fs::path>& last, const std::string& cuda_path) {
   std::vector<fs::path> places;
   const auto add = [&](const fs::path& place) {
     // A relative path would load code from wherever the program happened to start.
     if (place.is_absolute() && std::ranges::count(places, place) == 0) places.push_back(place);
   };
   add(EnvironmentVariable("CUDA_HOME").value_or(""));
-  add(EnvironmentVariable("CUDA_PATH").value_or(""));
+  add(cuda_path.empty() ? EnvironmentVariable(kCudaPathVariable).value_or("") : cuda_path);
   std::ranges::for_each(preferred, add);
   for (const fs::path& folder : ProgramFolders()) {
     if (!folder.is_absolute()) continue;

@@ -1,6 +1,6 @@
 // `stats`: the daemon's counters as a table or in Prometheus's format.
 #include "clients/hloc/commands.h"
-#include "clients/hloc/session.h"
+#include "clients/rpc/session.h"
 
 namespace hlod {
 namespace {

@@ -63,6 +63,7 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           {"expand-bitcasts", ExpandBitcasts},
           {"remove-dynamic-dimensions", RemoveDynamicDimensions},
           {"expand-custom-calls", [&](Module& m) { return ExpandCustomCalls(m, config.seed); }},
+          {"lower-handled-calls", [&](Module& m) { return LowerHandledCalls(m, config); }},
           {"lower-feeds", LowerFeeds},
           {"drop-layouts", DropLayouts},
           {"flatten-entry", [&](Module& m) { return FlattenEntry(m, plan); }},
@@ -102,7 +103,7 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           {"prune-barriers", PruneBarriers},
           {"optimize-control-flow",
            [&](Module& m) { return OptimizeControlFlow(m, config, target, observer); }},
-          {"refuse-unsupported", RefuseUnsupported},
+          {"refuse-unsupported", [&](Module& m) { return RefuseUnsupported(m, config); }},
       });
 }
 

@@ -48,7 +48,7 @@ int64_t BytesMoved(const launch::Matmul& matmul, const Instruction& call) {
   return bytes;
 }
 
-// Some results of a library call start as a copy of an operand, which is then not an input.
+// Some results of a call start as a copy of an operand, which is then not an input.
 void CopyAliased(const Scope& scope, const Instruction& call, DraftStep& step,
                  DraftSequence& steps) {
   const Dims& aliases = call.list(Attr::kAliases);
@@ -87,6 +87,10 @@ StatusOr<DraftSequence> RuntimeSteps(const Scope& scope, const Instruction& inst
     } else if (call.has_convolution()) {
       step.bytes_moved -= scope.draft.bytes(step.outputs.back());  // The workspace.
     }
+    CopyAliased(scope, instruction, step, steps);
+  } else if (instruction.opcode == Opcode::kCustomCall &&
+             action.mutable_call()->ParseFromString(
+                 instruction.attributes.bytes(Attr::kBackendConfig))) {
     CopyAliased(scope, instruction, step, steps);
   } else {
     return ErrorAt(instruction, Unimplemented("`{}` cannot be compiled", Name(instruction.opcode)));

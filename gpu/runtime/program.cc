@@ -10,12 +10,12 @@
 namespace hlod {
 namespace {
 
-Status CheckSpan(DeviceSpan span, uint64_t bytes, uint64_t alignment, std::string_view what) {
-  if (span.bytes < bytes) {
-    return InvalidArgument("{} has {} bytes where it needs {}", what, span.bytes, bytes);
-  }
+// The message lacks its subject.
+Status CheckSpan(DeviceSpan span, uint64_t bytes, uint64_t alignment) {
+  if (span.bytes < bytes)
+    return InvalidArgument("has {} bytes where it needs {}", span.bytes, bytes);
   if (bytes != 0 && (span.address == 0 || span.address % alignment != 0)) {
-    return InvalidArgument("{} is null or not aligned to {} bytes", what, alignment);
+    return InvalidArgument("is null or not aligned to {} bytes", alignment);
   }
   return OkStatus();
 }
@@ -26,8 +26,8 @@ Status CheckSlots(std::span<const DeviceSpan> spans, std::span<const uint64_t> b
     return InvalidArgument("the program has {} {} slots, not {}", bytes.size(), what, spans.size());
   }
   for (size_t slot = 0; slot < spans.size(); ++slot) {
-    RETURN_IF_ERROR(
-        CheckSpan(spans[slot], bytes[slot], kSlotAlignment, fmt::format("{} slot {}", what, slot)));
+    const Status status = CheckSpan(spans[slot], bytes[slot], kSlotAlignment);
+    if (!status.ok()) return InvalidArgument("{} slot {} {}", what, slot, Message(status));
   }
   return OkStatus();
 }
@@ -84,7 +84,7 @@ Status Program::LoadParts(const Artifact& artifact, uint32_t replica) {
 }
 
 Status Program::Run(const RunBuffers& buffers, const RunOptions& options) {
-  ASSIGN_OR_RETURN(const BufferPlacement* const placement, Place(buffers));
+  ASSIGN_OR_RETURN(const SharedPlacement placement, Place(buffers));
   if (plan_.temp_bytes() != 0) device_.Discard(buffers.scratch.Slice(0, plan_.temp_bytes()));
   for (size_t slot = 0; slot < result_bytes_.size(); ++slot) {
     const uint64_t bytes = result_bytes_[slot];
@@ -114,7 +114,8 @@ StatusOr<DeviceSpan> Program::ResultTable() {
 Status Program::Check(const RunBuffers& buffers) const {
   RETURN_IF_ERROR(CheckSlots(buffers.parameters, parameter_bytes_, "parameter"));
   RETURN_IF_ERROR(CheckSlots(buffers.results, result_bytes_, "result"));
-  return CheckSpan(buffers.scratch, plan_.temp_bytes(), kAllocationAlignment, "the scratch memory");
+  const Status scratch = CheckSpan(buffers.scratch, plan_.temp_bytes(), kAllocationAlignment);
+  return scratch.ok() ? scratch : InvalidArgument("the scratch memory {}", Message(scratch));
 }
 
 DeviceSpan Program::SpaceOf(const launch::Buffer& buffer, const RunBuffers& buffers) const {
@@ -132,17 +133,18 @@ DeviceSpan Program::SpaceOf(const launch::Buffer& buffer, const RunBuffers& buff
   }
 }
 
-StatusOr<const BufferPlacement*> Program::Place(const RunBuffers& buffers) {
+StatusOr<Program::SharedPlacement> Program::Place(const RunBuffers& buffers) {
   const auto known =
-      std::ranges::find(placements_, buffers, &std::pair<RunBuffers, BufferPlacement>::first);
+      std::ranges::find(placements_, buffers, &std::pair<RunBuffers, SharedPlacement>::first);
   if (known != placements_.end()) {
     placements_.splice(placements_.begin(), placements_, known);
-    known->second.addresses.recurs = true;
-    return &known->second;
+    known->second->addresses.recurs = true;
+    return known->second;
   }
   RETURN_IF_ERROR(Check(buffers));
   if (placements_.size() == kMaxAddressSets) placements_.pop_back();
-  BufferPlacement& placement = placements_.emplace_front(buffers, BufferPlacement()).second;
+  BufferPlacement& placement =
+      *placements_.emplace_front(buffers, std::make_shared<BufferPlacement>()).second;
   placement.addresses.id = placements_made_++;
   placement.replica_id = replica_id_.span();
   for (const launch::Buffer& buffer : plan_.buffers()) {
@@ -150,7 +152,7 @@ StatusOr<const BufferPlacement*> Program::Place(const RunBuffers& buffers) {
         buffer.bytes() == 0 ? DeviceSpan()
                             : SpaceOf(buffer, buffers).Slice(buffer.offset(), buffer.bytes()));
   }
-  return &placement;
+  return placements_.front().second;
 }
 
 }  // namespace hlod

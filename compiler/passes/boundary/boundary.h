@@ -36,6 +36,11 @@ Status ExpandBitcasts(Module& module);
 // kOperandLayouts then holds one tuple of the arrays' logical shapes, with their layouts.
 Status LowerFeeds(Module& module);
 
+// Whether a custom call is left to a handler. One whose target hlod knows itself never is.
+bool IsHandled(const Instruction& call, const ModuleConfig& config);
+// Comes after ExpandCustomCalls.
+Status LowerHandledCalls(Module& module, const ModuleConfig& config);
+
 Status DropLayouts(Module& module);
 
 }  // namespace hlod::passes

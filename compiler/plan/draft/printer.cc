@@ -28,6 +28,7 @@ std::string PrintAction(const RuntimeStep& step) {
                        x.activation() == launch::Matmul::GELU ? " gelu" : "");
   }
   if (step.has_library()) return LibraryCallName(step.library());
+  if (step.has_call()) return "call " + step.call().target();
   if (step.has_collective())
     return absl::AsciiStrToLower(launch::Collective::Kind_Name(step.collective().kind()));
   return step.has_infeed() ? "infeed" : step.has_outfeed() ? "outfeed" : "replica-id";

@@ -1,5 +1,5 @@
 // Copies a small file and maps a large one.
-#include "clients/hloc/input_file.h"
+#include "clients/rpc/input_file.h"
 
 #include <cerrno>
 #include <memory>
