@@ -1,13 +1,12 @@
-// Takes a remote cache's URL apart. Credentials may be written without escapes.
+// Takes a remote cache's URL apart. Boost.URL 1.81 would refuse hosts such as 10.0.0.1.example.
 #include "cache/remote/address.h"
 
 #include <algorithm>
-
-#include <boost/url/authority_view.hpp>
-#include <boost/url/pct_string_view.hpp>
+#include <cctype>
+#include <charconv>
+#include <optional>
 
 #include "support/diagnostic.h"
-#include "support/text.h"
 
 namespace hlod {
 namespace {
@@ -20,28 +19,51 @@ struct Scheme {
 };
 constexpr Scheme kSchemes[] = {{"redis", 6379}, {"http", 80}, {"https", 443}};
 
-Status ReadCredentials(std::string_view text, RemoteAddress& address) {
-  const size_t colon = std::min(text.find(':'), text.size());
-  const auto first = boost::urls::make_pct_string_view(text.substr(0, colon));
-  const auto second =
-      boost::urls::make_pct_string_view(text.substr(std::min(colon + 1, text.size())));
-  if (!first || !second) {
-    return WithHint(InvalidArgument("the URL's credentials have a stray `%`"), "write it as %25");
+std::optional<int> WholeNumber(std::string_view digits, int base = 10) {
+  uint16_t number = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number, base);
+  if (error != std::errc() || end != digits.end()) return std::nullopt;
+  return number;
+}
+
+StatusOr<std::string> PercentDecoded(std::string_view text) {
+  std::string decoded;
+  for (size_t percent = 0; (percent = text.find('%')) != kNowhere;) {
+    const std::string_view digits = text.substr(percent + 1, 2);
+    const std::optional<int> byte = WholeNumber(digits, 16);
+    if (!byte || digits.size() != 2) {
+      return WithHint(InvalidArgument("the URL's credentials have a stray `%`"), "write it as %25");
+    }
+    decoded.append(text.substr(0, percent)).push_back(static_cast<char>(*byte));
+    text.remove_prefix(percent + 3);
   }
-  address.user = first->decode();
-  address.password = second->decode();
-  if (colon == text.size() && address.is_redis()) std::swap(address.user, address.password);
+  return decoded.append(text);
+}
+
+Status ReadCredentials(std::string_view text, RemoteAddress& address) {
+  const size_t colon = text.find(':');
+  if (colon == kNowhere) {
+    ASSIGN_OR_RETURN((address.is_redis() ? address.password : address.user), PercentDecoded(text));
+    return OkStatus();
+  }
+  ASSIGN_OR_RETURN(address.user, PercentDecoded(text.substr(0, colon)));
+  ASSIGN_OR_RETURN(address.password, PercentDecoded(text.substr(colon + 1)));
   return OkStatus();
 }
 
 Status ReadHostAndPort(std::string_view text, RemoteAddress& address) {
-  const auto authority = boost::urls::parse_authority(text);
-  if (authority) address.host = authority->host_address();
-  if (authority && authority->has_port()) {
-    address.port = ParseNumber<uint16_t>(authority->port()).value_or(0);
+  if (const size_t colon = text.rfind(':'); colon != kNowhere && !text.ends_with(']')) {
+    address.port = WholeNumber(text.substr(colon + 1)).value_or(0);
+    if (address.port == 0) return InvalidArgument("the URL's port must be from 1 to 65535");
+    text = text.substr(0, colon);
   }
-  if (!address.host.empty() && address.port != 0) return OkStatus();
-  return InvalidArgument("the URL must name a host, and any port must be from 1 to 65535");
+  const bool bracketed = text.starts_with('[') && text.ends_with(']');
+  address.host = bracketed ? text.substr(1, text.size() - 2) : text;
+  const auto fits = [bracketed](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '.' || c == '-' || c == '_' || (bracketed && c == ':');
+  };
+  if (!address.host.empty() && std::ranges::all_of(address.host, fits)) return OkStatus();
+  return InvalidArgument("the URL names no host");
 }
 
 Status ReadPath(std::string_view path, RemoteAddress& address) {
@@ -49,9 +71,8 @@ Status ReadPath(std::string_view path, RemoteAddress& address) {
   if (!address.is_redis()) {
     address.path = path;
   } else if (!path.empty()) {
-    const auto database = ParseNumber<uint16_t>(path.substr(1));
-    if (!database) return InvalidArgument("a Redis URL's path is a database's number");
-    address.database = *database;
+    address.database = WholeNumber(path.substr(1)).value_or(-1);
+    if (address.database < 0) return InvalidArgument("a Redis URL's path is a database's number");
   }
   return OkStatus();
 }

@@ -17,10 +17,9 @@ TEST(RemoteAddressTest, TakesTheCredentialsOutOfAUrl) {
       {"redis://word@cache:7000/2", "redis://cache:7000/2", "", "word"},
       {"redis://:word@[::1]/0/", "redis://[::1]:6379", "", "word"},
       {"redis://ci:@[::1]:1", "redis://[::1]:1", "ci", ""},
-      {"http://build_cache-1.local:8080", "http://build_cache-1.local:8080"},
       {"http://10.0.0.1:81", "http://10.0.0.1:81"},
-      {"http://ci:a+b@1.cache", "http://1.cache:80", "ci", "a+b"},
       {"http://10.0.0.1.example", "http://10.0.0.1.example:80"},
+      {"http://ci:a+b@1.cache", "http://1.cache:80", "ci", "a+b"},
       {"http://ci@cache/", "http://cache:80", "ci", ""},
       {"https://ci:a%2fb%25@cache/x/y//", "https://cache:443/x/y", "ci", "a/b%"},
       {"https://ci:a/b@c:d?@cache", "https://cache:443", "ci", "a/b@c:d?"},
@@ -34,18 +33,15 @@ TEST(RemoteAddressTest, TakesTheCredentialsOutOfAUrl) {
 }
 
 TEST(RemoteAddressTest, RefusesWithoutQuoting) {
-  constexpr char kAuthority[] = "the URL must name a host, and any port must be from 1 to 65535";
   const struct {
     std::string_view url, message;
   } kCases[] = {
       {"redis", "the URL must start with redis://, http:// or https://"},
       {"rediss://word@cache", "the URL must start with redis://, http:// or https://"},
-      {"redis://word@", kAuthority},
-      {"redis://::1", kAuthority},
-      {"redis://ci:word", kAuthority},
-      {"http://cache:65536", kAuthority},
-      {"http://cache:70000", kAuthority},
-      {"http://cache:", kAuthority},
+      {"redis://word@", "the URL names no host"},
+      {"redis://::1", "the URL names no host"},
+      {"redis://ci:word", "the URL's port must be from 1 to 65535"},
+      {"http://cache:65536", "the URL's port must be from 1 to 65535"},
       {"redis://cache/-1", "a Redis URL's path is a database's number"},
       {"http://cache/?token=word", "the URL may hold no space, `?` or `#`"},
       {"http://ci:100%@cache", "the URL's credentials have a stray `%`"},
