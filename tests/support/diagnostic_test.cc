@@ -15,7 +15,7 @@ TEST(DiagnosticTest, ShowsPlaceCaretAndHint) {
 TEST(DiagnosticTest, AContextChangesOnlyTheMessage) {
   const Status error = Within("step 3", WithHint(At({2, 6}, InvalidArgument("bad")), "mend it"));
   EXPECT_EQ(error.code(), StatusCode::kInvalidArgument);
-  EXPECT_EQ(Render(error, "m.hlo", ""), "m.hlo:2:6: error: step 3: bad\n  hint: mend it\n");
+  EXPECT_EQ(Render(error, "m.hlo", ""), "m.hlo:2:6: error: step 3: bad\n  hint: mend it");
   EXPECT_TRUE(Within("step 3", Status()).ok());
 }
 

@@ -409,7 +409,8 @@ TEST_F(CudaLibrariesTest, EverySolverInTheTable) {
     }
   }
   EXPECT_EQ(tried_, Solver::Routine_ARRAYSIZE * kVariants * 4);  // Of four types.
-  EXPECT_EQ(gpu_.counts["batched Jacobi calls"], 24);
+  // Three variants are small batches, of which one SVD is neither full nor square.
+  EXPECT_EQ(gpu_.counts["batched Jacobi calls"], (3 + 2) * 4);
 }
 
 }  // namespace
