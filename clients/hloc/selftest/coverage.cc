@@ -29,7 +29,7 @@ void AddKinds(const LibraryCall& call, Kinds& kinds) {
 
 template <typename... Schedules>
 Kinds NamesOf(const std::variant<Schedules...>& /*any*/) {
-  return {std::string(Schedules::kName)...};
+  return {std::string(Schedules::kNames.name)...};
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ Kinds KindsIn(const launch::Plan& plan) {
 
 Kinds EveryKind() {
   Kinds kinds = NamesOf(Schedule());
-  kinds.erase(std::string(PartSchedule::kName));  // It is never a kernel of its own.
+  kinds.erase(std::string(PartSchedule::kNames.name));  // It is never a kernel of its own.
   for (const char* trait : {"f16", "bf16", "tf32", "f32", "f64", "s8", "bias", "gelu"}) {
     kinds.insert(MatmulKind(trait));
   }
