@@ -123,7 +123,7 @@ StatusOr<Instructions> TranslateCustomCall(Translation& op) {
   if (target == "stablehlo.dynamic_rng_bit_generator") return TranslateDynamicRandomBits(op);
   if (target == "stablehlo.dynamic_top_k") return TranslateDynamicTopK(op);
   if (target == "shape_assertion") return TranslateShapeAssertion(op);
-  if (target == "fused") {
+  if (target == "fused" || target == "__cudnn$fusion") {
     op.opcode = Opcode::kCall;
     return op.Emit(std::move(called));
   }

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from comparing import random_array, values_of
 from conftest import ROOT
+from jax._src.cudnn import cudnn_fusion
 from jax._src.cudnn import fused_attention_stablehlo as cudnn
 
 BATCH, HEADS, FEATURES = 2, 4, 16
@@ -135,6 +136,14 @@ def test_a_query_without_keys_gives_zeros():
     )
     assert out[1, :12].any(axis=-1).all()
     assert not any(x[0].any() or x[1, 12:].any() for x in (out, of_q, of_k, of_v))
+
+
+def test_a_fusion_is_its_function():
+    def plain(x, y):
+        return x @ y + 1
+
+    operands = [random_array(16, 16, dtype=np.float16, seed=i) for i in range(2)]
+    check(cudnn_fusion(plain), plain, operands)
 
 
 def test_dropout_is_refused_by_name():
