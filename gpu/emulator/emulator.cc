@@ -2,11 +2,14 @@
 #include "gpu/emulator/emulator.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <cstring>
 #include <functional>
 #include <random>
 #include <utility>
 #include <vector>
+
+#include <absl/cleanup/cleanup.h>
 
 #include "compiler/launch/library_support.h"
 #include "gpu/emulator/libraries/library.h"
@@ -60,6 +63,11 @@ class HostOperation final : public DeviceOperation {
     Buffers buffers;
     RETURN_IF_ERROR(Find(inputs, buffers.inputs));
     RETURN_IF_ERROR(Find(outputs, buffers.outputs));
+    // The caller's thread may flush subnormal numbers, as those of XLA's CPU back end do.
+    std::fenv_t callers;
+    std::fegetenv(&callers);
+    const absl::Cleanup restore = [&] { std::fesetenv(&callers); };
+    std::fesetenv(FE_DFL_ENV);
     return step_(buffers);
   }
 

@@ -260,6 +260,12 @@ def test_a_gpu_gets_jaxs_own_memory_and_stream(monkeypatch):
     assert results[0] == arguments[0]
 
 
+def test_subnormal_numbers_survive_on_xlas_threads():
+    tiny = np.full(10_000, 1e-40, np.float32)
+    doubled = hlod.jit(lambda x: x + x, strict=True)(tiny)
+    assert np.asarray(doubled).tobytes() == (tiny + tiny).tobytes()
+
+
 def test_threads_share_a_function():
     square = hlod.jit(lambda x: (x * x).sum(), strict=True)
     with ThreadPoolExecutor(4) as pool:
