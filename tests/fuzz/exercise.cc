@@ -43,7 +43,7 @@ std::optional<std::vector<Literal>> MakeInputs(const Module& module, std::string
     for (char& byte : input.mutable_bytes()) {
       byte = static_cast<char>(bytes[next++ % bytes.size()] * 37);
     }
-    formats::ClearUnusedBits(input);
+    ClearUnusedBits(input);
   }
   return inputs;
 }
