@@ -177,7 +177,7 @@ def main() -> int:
         results["ruff check"] = passes([ruff, "check", *scripts])
         results["ruff format"] = passes([ruff, "format", "--diff", *scripts])
         results["mypy"] = check_types(scripts, options.state)
-        if not options.fix:
+    if not options.fix:
         results["opening comments"] = check_openings(native + scripts)
     if sources and not options.fix:
         results["clang-tidy"] = tidy(sources, options.state / "linted")
