@@ -66,6 +66,12 @@ void PairDonors(Compiled& compiled) {
 
 }  // namespace
 
+Status RequireOneDevice(int64_t count) {
+  if (count == 1) return OkStatus();
+  return WithHint(Unimplemented("the program is for {} devices, and hlod runs one", count),
+                  "use a mesh of one device, or run it without JAX_PLATFORMS=hlod");
+}
+
 std::string Serialize(const Saved& saved) {
   const auto& [artifact, key, outline] = saved.compilation;
   const std::string_view parts[] = {kSavedFormat,         artifact.view(), key,          outline,
@@ -90,12 +96,9 @@ StatusOr<std::shared_ptr<const Compiled>> Compiled::From(Saved saved, int sm) {
   const Compilation& compilation = compiled->saved.compilation;
   ASSIGN_OR_RETURN(compiled->artifact, ReadArtifact(compilation.artifact.view(), sm));
   const launch::Plan& plan = compiled->artifact.plan;
-  if (plan.config().replicas() > 1) {
-    return WithHint(Unimplemented("the program has {} replicas, and hlod runs it on one device",
-                                  plan.config().replicas()),
-                    "map over one device, or run it without JAX_PLATFORMS=hlod");
-  }
   const Json outline = ParseJson(compilation.outline).value_or(Json());
+  RETURN_IF_ERROR(RequireOneDevice(std::max<int64_t>(plan.config().replicas(), 1) *
+                                   std::max<int64_t>(IntegerOf(outline, "partitions"), 1)));
   compiled->name = TextOf(outline, "name");
   ASSIGN_OR_RETURN(compiled->parameters, PortsOf(plan.parameters(), plan.parameter_tokens(),
                                                  Member(outline, "host_parameters")));

@@ -12,6 +12,8 @@
 
 namespace hlod::pjrt {
 
+Status RequireOneDevice(int64_t count);
+
 // A parameter or a result.
 struct Port {
   std::shared_ptr<const Shape> shape;

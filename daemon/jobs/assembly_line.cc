@@ -74,9 +74,12 @@ void AssemblyLine::Start() {
 
 Task<Status> AssemblyLine::AssembleBatch(size_t batch, const Urgency& urgency) {
   const std::vector<size_t>& members = batches_[batch];
-  auto modules = Mapped(members, [&](size_t item) { return items_[item].kernel.ptx; });
-  CO_ASSIGN_OR_RETURN(const Packet assembled,
-                      co_await RunOnWorker("assemble", std::move(modules), batch, urgency));
+  Packet assembled{.attachments = std::vector<Bytes>(members.size())};
+  if (recipe_.cubins) {
+    auto modules = Mapped(members, [&](size_t item) { return items_[item].kernel.ptx; });
+    CO_ASSIGN_OR_RETURN(assembled,
+                        co_await RunOnWorker("assemble", std::move(modules), batch, urgency));
+  }
 
   std::vector<Record> records;
   for (size_t i = 0; i < members.size(); ++i) {

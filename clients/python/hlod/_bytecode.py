@@ -39,11 +39,12 @@ class _Reader:
 
 
 def _outline(module: Any) -> dict[str, Any]:
-    """What an artifact does not say: the name, and which arrays are in the host's memory."""
+    """What an artifact does not say: the name, the devices, and which arrays are on the host."""
     functions = (operation.attributes for operation in module.regions[0].blocks[0].operations)
     main = next(each for each in functions if _text(each, "sym_name") == "main")
     return {
         "name": _text(module.attributes, "sym_name"),
+        "partitions": int(_text(module.attributes, "mhlo.num_partitions") or 1),
         "host_parameters": _on_host(main, "arg_attrs"),
         "host_results": _on_host(main, "res_attrs"),
     }
