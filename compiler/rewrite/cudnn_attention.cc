@@ -142,7 +142,9 @@ class Attention {
   // The output, and the logarithm of each row's sum of exp(score).
   Instructions Forward() {
     Instruction* totals = b_.Sum(exponentials_, {kKey});
-    Instruction* output = OverKeys(b_.Div(exponentials_, ByRow(totals, all_)), in_.values);
+    // Dividing last leaves the largest weight exact, which the gradient's difference needs.
+    Instruction* sums = Dot(Type::kF32, exponentials_, in_.values, {kKey}, {2});
+    Instruction* output = b_.Convert(b_.Div(sums, ByRow(totals, sums->dims())), type_);
     Instruction* log_totals = b_.Add(maxima_, b_.Unary(Opcode::kLog, totals));
     return {Ungrouped(ZeroInEmptyRows(output)),
             b_.Reshape(log_totals, {by_head_[0], by_head_[1], by_head_[2]})};
