@@ -9,13 +9,14 @@ from pathlib import Path
 
 import sections
 from chart import compile_chart
+from plugin_section import plugin
 from private_daemon import Json
 from programs import KERNELS, MODELS, Programs
 from remote_section import remote
 from sections import Bench, Rows
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-SECTIONS = sections.SECTIONS | {"remote": remote}
+SECTIONS = sections.SECTIONS | {"remote": remote, "plugin": plugin}
 
 
 def cell(value: object) -> str:

@@ -54,6 +54,24 @@ class KeyTest(DaemonTest):
         self.assertEqual(site.read("out/layer.hlox"), first["artifact"])
         self.assertHas(site.stats(), misses=1, hits=5)
 
+    def test_a_nickname_leads_to_its_module_and_memo_under_the_same_config(self):
+        site = self.running()
+        known = {"nickname": "ab" * 32, "target": "sm_90"}
+        first = site.compile(LAYER, memo="a note", **known)
+        site.restart()
+        self.assertHas(site.call("compile", **known), cache="hit", key=first["key"], memo="a note")
+        for change in ({"nickname": "cd" * 32}, {"target": "sm_80"}, {"precision": "highest"}):
+            with self.assertRpcError("not_found"):
+                site.call("compile", **known | change)
+        with self.assertRpcError("invalid_params", "64 hexadecimal digits"):
+            site.call("compile", nickname="layer")
+
+    def test_code_without_cubins_never_stands_in_for_code_with_them(self):
+        site = self.running()
+        without, whole = site.compile(LAYER, no_cubins=True), site.compile(LAYER)
+        self.assertHas(whole, cache="miss", kernels_compiled=whole["kernels"])
+        self.assertEqual([b"\x7fELF" in each["artifact"] for each in (without, whole)], [False, True])
+
     def test_every_change_of_meaning_or_config_is_a_miss(self):
         site = self.running()
         changes = [

@@ -229,10 +229,10 @@ class TrustTest(DaemonTest):
     STRANGER = 61_234
     GROUP = 61_235
 
-    def ask(self, site, method, groups):
+    def ask(self, site, method, groups, **params):
         done = site.run(
             ["socat", "-s", "-t", PATIENCE, "-", f"UNIX-CONNECT:{site.socket}"],
-            input=json.dumps({"jsonrpc": "2.0", "id": 1, "method": method}),
+            input=json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}),
             user=self.STRANGER,
             group=self.STRANGER,
             extra_groups=groups,
@@ -250,6 +250,15 @@ class TrustTest(DaemonTest):
             self.assertEqual(self.ask(site, method, [self.GROUP]), "permission_denied")
         site.socket.chmod(0o666)  # As systemd makes it by default.
         self.assertEqual(self.ask(site, "stats", []), "permission_denied")
+
+    def test_one_users_nickname_is_nothing_to_another(self):
+        site = self.running(group=str(self.GROUP))
+        site.folder.chmod(0o711)
+        known = {"nickname": "ab" * 32, "target": "sm_90"}
+        self.assertEqual(self.ask(site, "compile", [self.GROUP], hlo=module(8), **known), "served")
+        self.assertEqual(self.ask(site, "compile", [self.GROUP], **known), "served")
+        with self.assertRpcError("not_found"):
+            site.call("compile", **known)
 
     def test_a_client_refuses_a_strangers_server(self):
         site = self.site()

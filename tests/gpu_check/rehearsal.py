@@ -82,6 +82,13 @@ class Rehearsal(unittest.TestCase):
         self.assertGreater(measured["modules/heat_stencil"]["speedup"], 0)
         self.assertGreater(len(rows(stages[4], "passed")), 10)
 
+    def test_the_plugin_passes_on_the_mock_driver_and_fails_with_a_wrong_kernel(self):
+        stage = self.check("6", *AMPLE, verdict="passed", **MOCK, HLOD_MOCK_LAGS="1")[6]
+        self.assertEqual((len(rows(stage, "passed")), len(stage["rows"])), (8, 9))
+        plant = MOCK | {"HLOD_MOCK_PLANT": "wrong-kernel"}
+        stage = self.check("6", "--only=memory", *AMPLE, verdict="FAILED", **plant)[6]
+        self.assertIn("not equal", rows(stage, "failed")["memory_freed_in_flight"]["detail"])
+
     def test_a_wrong_kernel_is_caught_and_named(self):
         plant = MOCK | {"HLOD_MOCK_PLANT": "wrong-kernel", "HLOD_MOCK_KERNELS": "serial_scatter"}
         stages = self.check("1", "--only=sca", *AMPLE, verdict="FAILED", **plant)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from user import BUILD, EXAMPLE_OUTPUT, ROOT, User
 
-SCREEN_LINES = 60
+SCREEN_LINES = 70
 
 
 def readme_blocks():
@@ -49,6 +49,10 @@ def run_python_example(user, package):
     printed = user.run("python3", shutil.copy(ROOT / "clients/python/example.py", user.home))
     losses = [float(loss) for loss in re.findall(r"loss (\S+)", printed)]
     assert losses[-1] < losses[0] / 10, printed
+
+    user.env |= {"JAX_PLATFORMS": "hlod", "HLOD_DEVICE": "emulator"}
+    printed = user.run("python3", "-c", "import jax; print(repr(jax.numpy.arange(4).sum().device))")
+    assert printed == "CudaDevice(id=0)\n", printed
 
 
 def try_everything(user, python_package):

@@ -1,10 +1,11 @@
-"""Runs Hugging Face's distilgpt2 as a JAX function under hlod.jit, beside jax.jit.
+"""Runs Hugging Face's distilgpt2 with plain jax.jit under the plug-in, beside XLA on the CPU.
 
 It compares the logits of a forward pass, then greedy decoding, and then a pass with the weights as
 constants of the program. The weights (350 MB) are downloaded into Hugging Face's cache.
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
@@ -56,8 +57,8 @@ def extend(weights, tokens, count):
     return tokens.at[count].set(forward(weights, tokens)[count - 1].argmax())
 
 
-def decode(jit, weights, prompt):
-    step = jit(extend, donate_argnames="tokens")
+def decode(weights, prompt):
+    step = jax.jit(extend, donate_argnames="tokens")
     tokens = jnp.array(prompt + [0] * (LENGTH - len(prompt)))
     for count in range(len(prompt), LENGTH):
         tokens = step(weights, tokens, count)
@@ -75,31 +76,36 @@ def compare_logits(what, run, xla, exact):
     assert (logits.argmax(axis=1) == exact.argmax(axis=1)).all()
 
 
-def run_trial(jit):
+def run_trial():
     stored = load_file(hf_hub_download(MODEL, "model.safetensors"))
-    weights = {
-        name.removeprefix("transformer."): jnp.asarray(array)
+    arrays = {
+        name.removeprefix("transformer."): array
         for name, array in stored.items()
         if not name.endswith(".attn.bias")  # The causal mask.
     }
     vocabulary = json.loads(Path(hf_hub_download(MODEL, "vocab.json")).read_bytes())
     words = [word.replace(SPACE, " ") for word in sorted(vocabulary, key=vocabulary.get)]
     prompt = [words.index(word) for word in PROMPT]
-    tokens = jnp.array(prompt)
+    tokens = np.array(prompt, np.int32)
 
-    xla = np.asarray(jax.jit(forward)(weights, tokens))
-    with jax.enable_x64():
-        wide = jax.tree.map(lambda array: array.astype(np.float64), weights)
-        exact = np.asarray(jax.jit(forward)(wide, tokens))
-    compare_logits("weights as arguments", lambda: jit(forward)(weights, tokens), xla, exact)
+    with jax.default_device(jax.devices("cpu")[0]):
+        xla = np.asarray(jax.jit(forward)(arrays, tokens))
+        decoded_by_xla = decode(jax.device_put(arrays), prompt)
+        with jax.enable_x64():
+            wide = jax.tree.map(lambda array: array.astype(np.float64), arrays)
+            exact = np.asarray(jax.jit(forward)(wide, tokens))
 
-    decoded = decode(jit, weights, prompt)
+    weights = jax.device_put(arrays)
+    assert "hlod" in weights["wte.weight"].device.client.platform_version
+    compare_logits("weights as arguments", lambda: jax.jit(forward)(weights, tokens), xla, exact)
+
+    decoded = decode(weights, prompt)
     print("decoded:", "".join(words[token] for token in decoded))
-    assert decoded == decode(jax.jit, weights, prompt)
+    assert decoded == decoded_by_xla
     assert words[decoded[len(prompt)]] == " Friday"
 
     closure = functools.partial(forward, weights)
-    compare_logits("weights as constants", lambda: jit(closure)(tokens), xla, exact)
+    compare_logits("weights as constants", lambda: jax.jit(closure)(tokens), xla, exact)
 
 
 def main():
@@ -108,12 +114,14 @@ def main():
     os.environ["HLOD_BIN"] = parser.parse_args().bin
     with tempfile.TemporaryDirectory() as folder, jax.default_matmul_precision("highest"):
         os.environ["HLOD_CACHE_DIR"] = f"{folder}/cache"
-        client = hlod.Client(f"{folder}/hlod.sock")
-        client.call("ping")
+        os.environ["HLOD_SOCKET"] = f"{folder}/hlod.sock"
+        os.environ.setdefault("HLOD_DEVICE", "emulator")
+        jax.config.update("jax_platforms", "hlod")
         try:
-            run_trial(functools.partial(hlod.jit, strict=True, client=client))
+            run_trial()
         finally:
-            client.stop()
+            with contextlib.suppress(hlod.UnavailableError):
+                hlod.Client().stop()
 
 
 if __name__ == "__main__":

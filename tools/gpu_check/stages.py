@@ -1,4 +1,4 @@
-"""The five stages, and the process in which each runs.
+"""The six stages, and the process in which each runs.
 
 stages.py NUMBER SETTINGS    runs one, and prints a line of JSON for each finding
 """
@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gpu_check import comparison, constants, selftest, shared_cases
+from gpu_check import comparison, constants, plugin, selftest, shared_cases
 from gpu_check.common import Settings, parse_row
 from gpu_check.report import Report, StageReport
 
@@ -36,6 +36,7 @@ STAGES = {
     3: Stage("Beside XLA", 215, comparison.compare_with_xla, may_run_out=True),
     4: Stage("Shared cases and compute-sanitizer", 75, shared_cases.check_shared_cases),
     5: Stage("The planner's constants", 40, constants.measure_constants),
+    6: Stage("JAX's plug-in", 90, plugin.check_plugin),
 }
 
 

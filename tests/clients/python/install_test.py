@@ -37,3 +37,7 @@ def test_the_wheel_runs_the_example_by_itself(site):
     assert Path(f"/proc/{daemon['pid']}/exe").resolve().is_relative_to(site / "packages")
     assert wheel.name.startswith(f"hlod-{daemon['version']}-")
     assert '"misses":1' in output_of("-m", "hlod", "stats", "--json", cwd=site, env=environment)
+
+    environment |= {"JAX_PLATFORMS": "hlod", "HLOD_DEVICE": "emulator"}
+    total = "import jax; x = jax.numpy.arange(4).sum(); print(x, x.device.device_kind)"
+    assert output_of("-c", total, cwd=site, env=environment) == "6 emulator\n"
