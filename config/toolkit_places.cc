@@ -18,7 +18,8 @@ std::optional<fs::path> NamedToolkit() {
 }
 
 std::vector<fs::path> UsualToolkits(const std::vector<fs::path>& preferred,
-                                    const std::vector<fs::path>& last, const std::string& cuda_path) {
+                                    const std::vector<fs::path>& last,
+                                    const std::string& cuda_path) {
   std::vector<fs::path> places;
   const auto add = [&](const fs::path& place) {
     // A relative path would load code from wherever the program happened to start.

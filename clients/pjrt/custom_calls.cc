@@ -1,4 +1,5 @@
-// Sets up each call once, and serves it outside the run's turn, on the device's memory or on copies.
+// Sets up each call once, and serves it outside the run's turn, on the device's memory or on
+// copies.
 #include "clients/pjrt/custom_calls.h"
 
 #include <algorithm>

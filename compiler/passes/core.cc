@@ -107,8 +107,10 @@ bool IsFlatTuple(const Instruction& value) {
 
 Status VerifyElementwise(const Instruction& instruction) {
   const Opcode opcode = instruction.opcode;
+  const bool copies =
+      opcode == Opcode::kConvert && instruction.operands[0]->type() == instruction.type();
   const bool may_be_complex =
-      opcode == Opcode::kReal || opcode == Opcode::kImag || opcode == Opcode::kSelect;
+      copies || opcode == Opcode::kReal || opcode == Opcode::kImag || opcode == Opcode::kSelect;
   for (const Instruction* operand : instruction.operands) {
     CORE_RULE(operand->dims() == instruction.dims(), "elementwise operands have equal dimensions");
     CORE_RULE(may_be_complex || !IsComplex(operand->type()), "arithmetic is not complex");

@@ -1,4 +1,4 @@
-"""Gives the PJRT plug-in the code behind custom calls: Python's callbacks, and jax.ffi's handlers."""
+"""Gives the PJRT plug-in the code behind custom calls: Python callbacks and jax.ffi handlers."""
 
 import ctypes
 import functools

@@ -140,6 +140,16 @@ TEST(EntryTest, SaysWhatToDoAboutAPallasKernel) {
   EXPECT_THAT(HintOf(status), testing::HasSubstr("it is a Pallas kernel"));
 }
 
+TEST(VerifyCoreTest, AComplexArrayIsConvertedOnlyToCopyIt) {
+  const auto verify = [](std::string_view type) {
+    return VerifyCore(ParseOrDie(fmt::format(
+        "x = c64[2] parameter(0)  y = {0}[2] convert(x)  t = ({0}[2]) tuple(y)", type)));
+  };
+  EXPECT_OK(verify("c64"));
+  EXPECT_THAT(verify("c128"), StatusIs(StatusCode::kInternal,
+                                       "in `y`: the core requires that arithmetic is not complex"));
+}
+
 TEST(VerifyCoreTest, NamesTheRuleThatIsBroken) {
   const struct {
     std::string_view instruction, rule;
