@@ -14,6 +14,8 @@ from hlod import _callbacks, _jax_private
 from hlod._runtime import Array, Call
 
 _STAGES = ("instantiate", "prepare", "initialize", "execute")
+# These come with XLA's plug-in. Without their handlers, the compiler says what to do.
+_PARTS_OF_XLA = ("mosaic_gpu", "xla_buffer_python")
 
 # Prototypes of our own, since the attributes of `ctypes.pythonapi` are shared by the process.
 _capsule_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
@@ -65,8 +67,7 @@ def connect(plugin: Path) -> None:
     library.hlod_pjrt_set_python_caller(_caller)
 
     def add_handler(name: str, handler: Any, _platform: str, api_version: int = 0, *_: Any) -> None:
-        # Pallas's handler calls into XLA. Without one, the compiler says what to do.
-        if name.startswith("mosaic_gpu"):
+        if name.startswith(_PARTS_OF_XLA):
             return
         stages = handler if isinstance(handler, dict) else {"execute": handler}
         pointers = (_pointer(stages.get(stage) if api_version == 1 else None) for stage in _STAGES)

@@ -62,15 +62,21 @@ def receive_ffi_registrations(
 ) -> None:
     """Hands over what jax.ffi has been given for CUDA and will be.
 
-    jaxlib serves only the first that asks. If that was XLA's plug-in, it keeps what it has had.
+    jaxlib serves only the first that asks. If that was XLA's plug-in, it keeps what it has had,
+    of which only jaxlib's own handlers can be listed again.
     """
     with _relying_on_jax():
+        from jax._src import lib
         from jaxlib import xla_client
 
         xla_client._custom_callback_handler.pop("CUDA", None)
         xla_client._custom_type_id_handler.pop("CUDA", None)
         xla_client.register_custom_call_handler("CUDA", add_handler)
         xla_client.register_custom_type_handler("CUDA", add_type)
+        for name, module in vars(lib).items():
+            if name.startswith("gpu_") and hasattr(module, "registrations"):
+                for target, handler, api_version in module.registrations().get("CUDA", ()):
+                    add_handler(target, handler, "CUDA", api_version)
 
 
 def assume_cudnn() -> None:
