@@ -63,8 +63,9 @@ class PriorityTest(DaemonTest):
             batch = client.send_compile("not a module", priority="batch")
             site.await_stats(queued_jobs=2)
             single = client.send_compile("not a module")
-            client.call("ping")
-            site.await_stats(queued_jobs=2)
+            # Joining shows in no count, so wait for a later job that takes the same way.
+            client.send_compile("nor this", priority="batch")
+            site.await_stats(queued_jobs=3)
         for request in (single, batch):
             with self.assertRpcError("invalid_argument"):
                 client.result(request)
