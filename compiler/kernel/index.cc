@@ -2,6 +2,8 @@
 #include "compiler/kernel/index.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -30,6 +32,27 @@ Split SplitBy(const Index& index, int64_t divisor) {
     }
   }
   return split;
+}
+
+// The sum that `index` is, where `of_atom(id, sum)` gives an atom's value and may ask `sum` for its
+// dividend's. Each reshape of a transpose uses the index before it twice, so atoms that lie deep
+// are remembered. Few expressions have any, and the others need no table.
+template <typename T, typename OfAtom, typename Finish = std::identity>
+T Fold(const Index& index, const OfAtom& of_atom, const Finish& finish = {}) {
+  constexpr int kShallow = 3;
+  absl::flat_hash_map<int64_t, T> known;
+  const auto at_depth = [&](const auto& self, const Index& x, int depth) -> T {
+    const auto deeper = [&](const Index& dividend) { return self(self, dividend, depth + 1); };
+    T sum = x.constant;
+    for (const auto& [id, coefficient] : x.terms) {
+      const auto found = known.find(id);
+      const T value = found != known.end() ? found->second : of_atom(id, deeper);
+      if (depth >= kShallow) known.emplace(id, value);
+      sum = sum + value * coefficient;
+    }
+    return finish(std::move(sum));
+  };
+  return at_depth(at_depth, index, 0);
 }
 
 }  // namespace
@@ -163,7 +186,10 @@ Index IndexPool::Remainder(const Index& dividend, int64_t divisor) {
   }
   for (const auto& [id, coefficient] : rest.terms) {
     const Atom& inner = atoms_[id];
-    if (inner.kind == Atom::kRemainder && inner.operand * coefficient % divisor == 0) {
+    if (inner.kind != Atom::kRemainder || inner.operand * coefficient % divisor != 0) continue;
+    // A chain of these would multiply the dividend's range until it overflowed.
+    const int64_t growth = std::abs(coefficient);
+    if (growth == 1 || RangeOf(inner.dividend).high <= INT32_MAX / growth) {
       return Remainder(rest + (inner.dividend - OfTerm(id, 1)) * coefficient, divisor);
     }
   }
@@ -229,20 +255,13 @@ Position IndexPool::Unflatten(const Index& flat, std::span<const int64_t> dims) 
 }
 
 Index IndexPool::Substitute(const Index& index, absl::FunctionRef<Index(const Atom&)> replace) {
-  Index result = index.constant;
-  for (const auto& [id, coefficient] : index.terms) {
+  const auto of_atom = [&](int64_t id, const auto& sum) {
     const Atom atom = atoms_[id];
-    Index value;
-    if (atom.kind == Atom::kQuotient) {
-      value = Quotient(Substitute(atom.dividend, replace), atom.operand);
-    } else if (atom.kind == Atom::kRemainder) {
-      value = Remainder(Substitute(atom.dividend, replace), atom.operand);
-    } else {
-      value = replace(atom);
-    }
-    result = result + value * coefficient;
-  }
-  return Recombine(std::move(result));
+    if (atom.kind == Atom::kQuotient) return Quotient(sum(atom.dividend), atom.operand);
+    return atom.kind == Atom::kRemainder ? Remainder(sum(atom.dividend), atom.operand)
+                                         : replace(atom);
+  };
+  return Fold<Index>(index, of_atom, [&](Index sum) { return Recombine(std::move(sum)); });
 }
 
 Range IndexPool::RangeOf(const Index& index) const {
@@ -263,35 +282,21 @@ VariableSet IndexPool::VariablesOf(const Index& index) const {
 
 void IndexPool::ForEachRuntimeValue(const Index& index,
                                     absl::FunctionRef<void(int64_t)> visit) const {
-  for (const Index::Term& term : index.terms) {
-    const Atom& atom = atoms_[term.atom];
-    if (atom.kind == Atom::kRuntime) {
-      visit(atom.operand);
-    } else {
-      ForEachRuntimeValue(atom.dividend, visit);
-    }
-  }
+  Fold<int64_t>(index, [&](int64_t id, const auto& sum) -> int64_t {
+    const Atom& atom = atoms_[id];
+    if (atom.kind == Atom::kRuntime) visit(atom.operand);
+    sum(atom.dividend);
+    return 0;
+  });
 }
 
 int64_t IndexPool::Evaluate(const Index& index, std::span<const int64_t> variables) const {
-  int64_t sum = index.constant;
-  for (const auto& [id, coefficient] : index.terms) {
+  return Fold<int64_t>(index, [&](int64_t id, const auto& sum) -> int64_t {
     const Atom& atom = atoms_[id];
-    switch (atom.kind) {
-      case Atom::kVariable:
-        sum += coefficient * variables[atom.operand];
-        break;
-      case Atom::kQuotient:
-        sum += coefficient * (Evaluate(atom.dividend, variables) / atom.operand);
-        break;
-      case Atom::kRemainder:
-        sum += coefficient * (Evaluate(atom.dividend, variables) % atom.operand);
-        break;
-      case Atom::kRuntime:
-        break;
-    }
-  }
-  return sum;
+    if (atom.kind == Atom::kQuotient) return sum(atom.dividend) / atom.operand;
+    if (atom.kind == Atom::kRemainder) return sum(atom.dividend) % atom.operand;
+    return atom.kind == Atom::kVariable ? variables[atom.operand] : 0;
+  });
 }
 
 }  // namespace hlod

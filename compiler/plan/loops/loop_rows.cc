@@ -52,11 +52,18 @@ Dims FallingDivisors(int64_t n) {
 
 // Apart from what run-time values make of it, since their ranges hold for every row.
 bool Mentions(const IndexPool& indices, const Index& index, int64_t variable) {
-  return std::ranges::any_of(index.terms, [&](const Index::Term& term) {
-    const Atom& atom = indices.atoms()[term.atom];
-    return atom.kind == Atom::kVariable ? atom.operand == variable
-                                        : Mentions(indices, atom.dividend, variable);
-  });
+  std::set<int64_t> seen;
+  for (std::vector pending = {&index}; !pending.empty();) {
+    const Index& sum = *pending.back();
+    pending.pop_back();
+    for (const Index::Term& term : sum.terms) {
+      const Atom& atom = indices.atoms()[term.atom];
+      if (atom.kind == Atom::kVariable && atom.operand == variable) return true;
+      if (!atom.dividend.is_constant() && seen.insert(term.atom).second)
+        pending.push_back(&atom.dividend);
+    }
+  }
+  return false;
 }
 
 int64_t CoefficientOf(const Index& variable, const Index& index) {

@@ -81,6 +81,20 @@ void CheckRandomExpressions(uint64_t seed) {
   }
 }
 
+// As a tree, this expression would have 2^80 leaves, and simplified freely, factors of 4^80.
+TEST(IndexTest, WalksVisitASharedPartOnce) {
+  IndexPool pool;
+  Index place = pool.NewVariable(24);
+  int64_t expected = 5;
+  for (int i = 0; i < 80; ++i) {
+    place = pool.Remainder(place, 6) * 4 + pool.Quotient(place, 6);
+    expected = expected % 6 * 4 + expected / 6;
+  }
+  EXPECT_EQ(pool.Evaluate(place, std::array<int64_t, 1>{5}), expected);
+  EXPECT_EQ(pool.Substitute(place, [](const Atom&) { return Index(5); }), Index(expected));
+  pool.ForEachRuntimeValue(place, [](int64_t) { ADD_FAILURE(); });
+}
+
 TEST(IndexTest, SimplifyingKeepsEveryValue) {
   for (uint64_t seed = 0; seed < 2000; ++seed) CheckRandomExpressions(seed);
 }
