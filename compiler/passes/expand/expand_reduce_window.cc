@@ -1,9 +1,12 @@
 // Turns a reduce-window that is a running reduction, as JAX writes cumsum, into kPrefix, which
-// takes linear time, and any other into a pad, kWindows and a reduce. Padding does not count.
+// takes linear time, and any other into a pad, kWindows and a reduce. Padding does not count,
+// and windows over a dilated array, as in the gradient of a pooling, visit only its elements.
 #include <algorithm>
 #include <optional>
+#include <utility>
 #include <vector>
 
+#include "compiler/kernel/index.h"
 #include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/window.h"
 #include "compiler/passes/simplify/combiners.h"
@@ -62,12 +65,78 @@ Instructions FoldOffsets(Builder& b, const Window& window, const Instructions& i
   return totals;
 }
 
+// JAX writes a dilation as a `pad` with the reducer's identity. This moves one into the window, and
+// returns what was padded.
+Instruction* TakeInHoles(Window& window, Instruction* x, const Instruction& init, Opcode reducer) {
+  const Literal* filler = x->opcode == Opcode::kPad ? SplatOf(*x->operands[1]) : nullptr;
+  const Literal* start = SplatOf(init);
+  const auto is_zero = [](int64_t n) { return n == 0; };
+  if (filler == nullptr || start == nullptr || filler->bytes() != start->bytes() ||
+      !IsIdentityOf(reducer, *filler) ||
+      std::ranges::all_of(x->list(Attr::kPadInterior), is_zero) || window.HasPadding() ||
+      !std::ranges::all_of(Concat(window.low, window.high), is_zero)) {
+    return x;
+  }
+  window.low = x->list(Attr::kPadLow);
+  window.high = x->list(Attr::kPadHigh);
+  window.base_dilation = x->list(Attr::kPadInterior);
+  for (int64_t& step : window.base_dilation) ++step;
+  return x->operands[0];
+}
+
+// With elements `step` apart, `step` neighbouring windows start from the same element. So a
+// position is a group and a phase, and a group's window is a dense one, of whose last element the
+// early phases fall short.
+Instruction* ReduceOverElements(Builder& b, const Window& window, Instruction* x, Instruction* init,
+                                Opcode reducer, const Dims& positions) {
+  const int64_t rank = x->shape.rank();
+  Window dense = window;
+  Dims steps(rank, 1);
+  Dims first_phases(rank);
+  for (int64_t d = 0; d < rank; ++d) {
+    if (window.base_dilation[d] == 1 || window.stride[d] != 1 || window.dilation[d] != 1) continue;
+    const int64_t step = steps[d] = std::exchange(dense.base_dilation[d], 1);
+    first_phases[d] = FloorMod(step - 1 - window.low[d], step);
+    dense.size[d] = CeilDiv(window.size[d], step);
+    dense.low[d] = -FloorDiv(step - 1 - window.low[d], step);
+    const int64_t groups = CeilDiv(first_phases[d] + positions[d], step);
+    dense.high[d] = groups + dense.size[d] - 1 - x->dims()[d] - dense.low[d];
+  }
+  Instruction* neutral = b.Constant(NeutralOf(reducer, x->type()));
+  Instruction* terms = dense.All(b, dense.Pad(b, x, neutral));
+  if (Product(steps) == 1) return b.Reduce(terms, init, OffsetDims(rank), reducer);
+
+  Dims phased;
+  Dims mapping;
+  Dims joined;
+  for (int64_t d = 0; d < rank; ++d) {
+    mapping.push_back(2 * d);
+    phased.insert(phased.end(), {terms->dims()[d], steps[d]});
+    joined.push_back(terms->dims()[d] * steps[d]);
+  }
+  const Dims offsets = OtherDims(3 * rank, Iota(2 * rank));
+  terms = b.Broadcast(terms, Concat(phased, dense.size), Concat(mapping, offsets));
+  for (int64_t d = 0; d < rank; ++d) {
+    if (window.size[d] % steps[d] == 0) continue;
+    const auto along = [&](int64_t dimension) {
+      return b.Iota(Type::kS64, terms->dims(), dimension);
+    };
+    Instruction* scaled = b.Mul(along(offsets[d]), b.IntegerLike(along(offsets[d]), steps[d]));
+    Instruction* beyond = b.Sub(scaled, along(2 * d + 1));
+    terms = b.Select(b.Le(beyond, b.IntegerLike(beyond, window.size[d] - steps[d])), terms,
+                     b.Broadcast(neutral, terms->dims()));
+  }
+  Dims limits = positions;
+  for (int64_t d = 0; d < rank; ++d) limits[d] += first_phases[d];
+  return b.Slice(b.Reshape(b.Reduce(terms, init, offsets, reducer), joined), first_phases, limits);
+}
+
 Instructions ReduceWindows(const Instruction& reduce, Builder& b) {
   const size_t count = reduce.operands.size() / 2;
   Instructions inputs = OperandRange(reduce, 0, count);
   const Instructions inits = OperandRange(reduce, count, count);
   Computation& reducer = *reduce.called[0];
-  const Window window = Window::Of(reduce);
+  Window window = Window::Of(reduce);
   const Instructions starts =
       Each(inits, [&](Instruction* x) { return b.Broadcast(x, Leaves(reduce.shape)[0]->dims); });
 
@@ -79,26 +148,20 @@ Instructions ReduceWindows(const Instruction& reduce, Builder& b) {
     return MapCombiner(b, reducer,
                        Joined(starts, Prefix(b, inputs, Flipped(b, reducer), *d, true)));
   }
-  if (!known && window.element_count() <= kMaxUnrolledWindow) {
+  if (known) {
+    Instruction* x = TakeInHoles(window, inputs[0], *inits[0], *known);
+    x = b.Convert(x, AccumulatorType(*known, x->type()));
+    x = ReduceOverElements(b, window, x, Widen(b, inits[0], x->type()), *known, starts[0]->dims());
+    return Instructions{b.Convert(x, inits[0]->type())};
+  }
+  if (window.element_count() <= kMaxUnrolledWindow)
     return FoldOffsets(b, window, inputs, starts, reducer);
-  }
   const Dims dims = inputs[0]->dims();
-  const int64_t rank = std::ssize(dims);
-  for (size_t i = 0; i < count; ++i) {
-    Instruction* filler = inits[i];
-    if (known) {
-      inputs[i] = b.Convert(inputs[i], AccumulatorType(*known, inputs[i]->type()));
-      filler = b.Constant(NeutralOf(*known, inputs[i]->type()));
-    }
-    inputs[i] = window.All(b, window.Pad(b, inputs[i], filler));
-  }
-  if (!known && window.HasPadding()) {
-    return ReduceWhere(b, window.AllMeet(b, dims), inputs, inits, OffsetDims(rank), reducer);
-  }
-  if (!known) return TakeApart(b, b.Reduce(inputs, inits, OffsetDims(rank), &reducer));
-  Instruction* init = Widen(b, inits[0], inputs[0]->type());
-  return Instructions{
-      b.Convert(b.Reduce(inputs[0], init, OffsetDims(rank), *known), inits[0]->type())};
+  const Dims offsets = OffsetDims(std::ssize(dims));
+  for (size_t i = 0; i < count; ++i) inputs[i] = window.All(b, window.Pad(b, inputs[i], inits[i]));
+  if (window.HasPadding())
+    return ReduceWhere(b, window.AllMeet(b, dims), inputs, inits, offsets, reducer);
+  return TakeApart(b, b.Reduce(inputs, inits, offsets, &reducer));
 }
 
 }  // namespace

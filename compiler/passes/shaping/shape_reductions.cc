@@ -11,12 +11,15 @@
 namespace hlod::passes {
 namespace {
 
-// Whether it is windows of an array, or a product with them as in a depthwise convolution.
+// Whether it is windows of an array, perhaps masked, or a product with them as in a depthwise
+// convolution.
 bool IsOverWindows(const Instruction* input, bool may_multiply = true) {
   while (input->opcode == Opcode::kReshape || input->opcode == Opcode::kConvert ||
          input->opcode == Opcode::kTranspose || input->opcode == Opcode::kBroadcast) {
     input = input->operands[0];
   }
+  if (input->opcode == Opcode::kSelect && SplatOf(*input->operands[2]))
+    return IsOverWindows(input->operands[1], false);
   if (input->opcode != Opcode::kMultiply || !may_multiply) return input->opcode == Opcode::kWindows;
   return IsOverWindows(input->operands[0], false) || IsOverWindows(input->operands[1], false);
 }

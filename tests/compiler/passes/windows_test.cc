@@ -49,6 +49,29 @@ TEST(WindowsTest, ReduceWindowSkipsPaddingAndCountsTheInitOnce) {
   }
 }
 
+TEST(WindowsTest, WindowsOverHolesVisitOnlyElements) {
+  std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed)
+  const auto from = [&](int low, int high) {
+    return low + static_cast<int>(random() % (high - low + 1));
+  };
+  for (int i = 0; i < 150 && !HasFailure(); ++i) {
+    const std::string padding = fmt::format("{}_{}_{}x{}_{}_{}", from(-1, 6), from(3, 6),
+                                            from(1, 4), from(0, 6), from(-1, 6), from(0, 3));
+    const std::string window =
+        fmt::format("size={}x{} stride=1x{}", from(1, 7), from(1, 5), i % 5 == 0 ? 2 : 1);
+    // The last two fill with something other than the identity, which has to count.
+    const auto [reducer, filler, init] =
+        std::array<std::array<std::string_view, 3>, 4>{{{"add", "0", "0"},
+                                                        {"max", "-2147483648", "-2147483648"},
+                                                        {"add", "1", "1"},
+                                                        {"max", "0", "-2147483648"}}}[i % 4];
+    LowerAndCompare(
+        fmt::format("x = s32[4,6] parameter(0)  p = pad(x, s32[] constant({})), padding={}"
+                    "  r = reduce-window(p, s32[] constant({})), window={{{}}}, to_apply={}",
+                    filler, padding, init, window, reducer));
+  }
+}
+
 TEST(WindowsTest, RunningReductionsBecomePrefixes) {
   const struct {
     std::string_view init, window, reducer, want;
