@@ -178,6 +178,7 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
   rows.vector = VectorLength(kernel, points, target);
   const int64_t parts = PartsOfVector(kernel, rows.vector, 1);
   rows.vector /= parts;
+  const int64_t whole_vector = rows.vector;
   // Skipping to each row's first aligned element pays only in long rows.
   if (rows.band > 0 || rows.terms < 128 * rows.vector)
     rows.vector = Dividing(rows.vector, rows.terms);
@@ -195,7 +196,12 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
   const int64_t by_code = kMaxUnrolledCost / rows.vector / Cost(kernel);
   const int64_t max_unroll = std::clamp<int64_t>(std::min(by_registers, by_code), 1, 8);
   // Two loads in flight for each thread keep the memory busy.
-  const int64_t preferred_unroll = (is_small || loads > 1 ? 1 : 2) * parts;
+  int64_t preferred_unroll = (is_small || loads > 1 ? 1 : 2) * parts;
+  // A row that cuts its vectors short makes up for that with more of them, down to one warp a row.
+  if (rows.band == 0 && rows.vector < whole_vector) {
+    preferred_unroll = std::clamp(CeilDiv(rows.terms / rows.vector, kWarpSize), preferred_unroll,
+                                  preferred_unroll * whole_vector / rows.vector);
+  }
   const bool revisits =
       std::ranges::any_of(Roots(kernel), [&, depths = ReductionDepths(kernel)](NodeId id) {
         return depths[id] > 0 && (kernel.graph[id].variables & OnlyVariable(1)) != 0;
