@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "gpu/artifact/artifact.h"
+#include "gpu/artifact/messages.h"
 #include "support/ranges.h"
 
 namespace hlod {
@@ -47,8 +48,9 @@ std::vector<Bytes> KernelDescriptions(const Packet& planned) {
 StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const BuiltKernel> kernels) {
   launch::Plan plan;
   const std::string_view serialized = planned.Attached(Member(planned.json, "plan"))->view();
-  if (!plan.ParseFromArray(serialized.data(), serialized.size())) {
-    return Unimplemented("the launch plan is too large, or its loops are nested too deeply");
+  if (!ParseMessage(serialized, plan)) {
+    return Unimplemented("the launch plan is too large, or nests loops and branches over {} deep",
+                         kMaxNestedSteps);
   }
   std::vector<KernelCode> code;
   for (const BuiltKernel& kernel : kernels)

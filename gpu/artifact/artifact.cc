@@ -2,13 +2,13 @@
 #include "gpu/artifact/artifact.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "compiler/launch/calls.h"
 #include "gpu/artifact/container.h"
+#include "gpu/artifact/messages.h"
 #include "gpu/artifact/names.pb.h"
 #include "gpu/artifact/validate.h"
 #include "support/diagnostic.h"
@@ -35,14 +35,9 @@ StatusOr<int> ChooseTarget(const std::vector<int>& targets, int device_sm) {
       fmt::format("compile it with `--target sm_{}`", device_sm));
 }
 
-bool Parse(std::string_view bytes, google::protobuf::MessageLite& message) {
-  return bytes.size() <= std::numeric_limits<int>::max() &&
-         message.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()));
-}
-
 Status ReadNames(std::string_view contents, std::vector<InstructionName>& names) {
   artifact::Names stored;
-  if (!Parse(contents, stored)) return DataLoss("the artifact's names cannot be parsed");
+  if (!ParseMessage(contents, stored)) return DataLoss("the artifact's names cannot be parsed");
   for (const artifact::Names::Instruction& name : stored.instructions()) {
     names.push_back({name.name(), name.op_name(), name.source_file(), name.source_line(),
                      name.text(), name.line()});
@@ -53,7 +48,7 @@ Status ReadNames(std::string_view contents, std::vector<InstructionName>& names)
 Status ReadSection(const Section& section, std::string_view contents, Artifact& artifact) {
   switch (section.kind) {
     case SectionKind::kPlan:
-      if (Parse(contents, artifact.plan)) return OkStatus();
+      if (ParseMessage(contents, artifact.plan)) return OkStatus();
       return DataLoss("the artifact's plan cannot be parsed");
     case SectionKind::kPtx:
     case SectionKind::kCubin: {

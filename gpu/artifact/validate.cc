@@ -126,7 +126,7 @@ class Validator {
     }
   }
 
-  // Protocol Buffers limits how deeply a plan that it has parsed can nest.
+  // ParseMessage limits how deeply a plan can nest.
   Status CheckSequence(const launch::Sequence& sequence) const {
     for (const Step& step : sequence.steps()) {
       for (const BufferList* list : {&step.inputs(), &step.outputs()}) {
