@@ -3,10 +3,12 @@
 
 #include <algorithm>
 
+#include "compiler/kernel/fusible.h"
 #include "compiler/passes/loops/loops.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/tiling.h"
 #include "compiler/plan/loops/loop_kernel.h"
+#include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/trip_count.h"
 
 namespace hlod::plan {
@@ -23,6 +25,30 @@ bool CanOverwrite(const DraftSequence& steps, BufferId current, BufferId next) {
   const auto writer = std::ranges::find_if(steps, writes);
   if (writer == steps.end() || std::any_of(writer + 1, steps.end(), reads)) return false;
   return !reads(*writer) || std::ranges::count(writer->shareable, std::pair(current, next)) > 0;
+}
+
+// The buffer from outside that a branch's result is, or is an update of; else kNoBuffer.
+BufferId SourceOf(const Scope& scope, const Instruction& conditional, size_t branch, size_t leaf) {
+  const Instruction* value = &SkipReshapes(*conditional.called[branch]->root->operands[leaf]);
+  while (!UpdatedOperands(*value).empty()) value = &SkipReshapes(*value->operands[0]);
+  const std::optional<int64_t> index = StateIndex(*value);
+  return index ? scope.BuffersOf(*conditional.operands[branch + 1])[*index] : kNoBuffer;
+}
+
+// The arrays that every branch hands on or updates. Each branch would have to copy one for as long
+// as a later branch still needs it, so one copy goes before them all, where it can disappear.
+BufferIds StateOfBranches(const Scope& scope, const Instruction& conditional) {
+  BufferIds state;
+  for (size_t leaf = 0; leaf < conditional.shape.elements.size(); ++leaf) {
+    const BufferId source = SourceOf(scope, conditional, 0, leaf);
+    const auto agrees = [&](int64_t i) { return SourceOf(scope, conditional, i, leaf) == source; };
+    if (source != kNoBuffer && scope.draft.bytes(source) > 0 &&
+        std::ranges::count(state, source) == 0 &&
+        std::ranges::all_of(Iota(std::ssize(conditional.called)), agrees)) {
+      state.push_back(source);
+    }
+  }
+  return state;
 }
 
 class LoopPlanner {
@@ -172,20 +198,26 @@ StatusOr<DraftSequence> LoopSteps(const PlanContext& context, const Scope& scope
 
 StatusOr<DraftSequence> BranchSteps(const PlanContext& context, const Scope& scope,
                                     const Instruction& conditional) {
-  DraftStep step{.inputs = {scope.BufferOf(*conditional.operands[0])},
-                 .outputs = scope.BuffersOf(conditional)};
-  std::vector<DraftSequence>& branches = step.action.emplace<BranchStep>().branches;
+  Draft& draft = scope.draft;
+  DraftSequence steps;
+  BranchStep step;
+  const BufferIds sources = StateOfBranches(scope, conditional);
+  for (const BufferId source : sources)
+    draft.AppendCopy(steps, source, step.state.emplace_back(draft.Temp(draft.bytes(source))));
+  const BufferIds& results = scope.BuffersOf(conditional);
   for (size_t i = 0; i < conditional.called.size(); ++i) {
+    BufferIds arguments = scope.BuffersOf(*conditional.operands[i + 1]);
+    BufferIds& twins = step.twins.emplace_back();
+    for (size_t s = 0; s < sources.size(); ++s)
+      std::ranges::replace(arguments, sources[s], twins.emplace_back(draft.SameAs(step.state[s])));
     ASSIGN_OR_RETURN(PlannedComputation branch,
-                     PlanComputation(context, *conditional.called[i],
-                                     scope.BuffersOf(*conditional.operands[i + 1]), {}));
-    for (size_t leaf = 0; leaf < step.outputs.size(); ++leaf) {
-      scope.draft.AppendCopy(branch.steps, branch.results[leaf],
-                             scope.draft.SameAs(step.outputs[leaf]));
-    }
-    branches.push_back(std::move(branch.steps));
+                     PlanComputation(context, *conditional.called[i], arguments, {}));
+    for (size_t leaf = 0; leaf < results.size(); ++leaf)
+      draft.AppendCopy(branch.steps, branch.results[leaf], draft.SameAs(results[leaf]));
+    step.branches.push_back(std::move(branch.steps));
   }
-  return DraftSequence{std::move(step)};
+  steps.push_back({std::move(step), {scope.BufferOf(*conditional.operands[0])}, results});
+  return steps;
 }
 
 }  // namespace hlod::plan

@@ -66,6 +66,9 @@ struct LoopStep {
 // The step's one input selects a branch, which writes twins of the step's outputs.
 struct BranchStep {
   std::vector<DraftSequence> branches;
+  // What the branches may overwrite. Only one of them runs, so each gets twins of its own.
+  BufferIds state;
+  std::vector<BufferIds> twins;  // For each branch.
 };
 
 // A library call, a collective, a feed or the like, which is no concern of the later stages. Only

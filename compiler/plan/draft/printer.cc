@@ -114,7 +114,7 @@ class DraftPrinter {
   }
 
   void Add(const BranchStep& branch, const DraftStep& step, const std::string& indent) {
-    AddLine("branch", step, indent);
+    AddLine("branch", step, indent, branch.state.empty() ? "" : " from " + Use(branch.state));
     for (size_t i = 0; i < branch.branches.size(); ++i)
       AddBlock(fmt::format("case {}", i), branch.branches[i], indent);
   }

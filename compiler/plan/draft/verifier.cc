@@ -147,9 +147,11 @@ class DraftVerifier {
   }
 
   Status WalkBranches(const BranchStep& branch, const BufferIds& outputs) {
-    for (const DraftSequence& taken : branch.branches) {
+    RETURN_IF_ERROR(Read(branch.state));
+    for (size_t i = 0; i < branch.branches.size(); ++i) {
       const int64_t start = now_;
-      RETURN_IF_ERROR(Walk(taken));
+      for (const BufferId twin : branch.twins[i]) Hold(twin);
+      RETURN_IF_ERROR(Walk(branch.branches[i]));
       for (const BufferId id : outputs) {
         const auto twin = holders_.find(StartOf(id));
         const bool is_written = twin != holders_.end() &&

@@ -73,6 +73,8 @@ class Isolator {
     }
     DraftStep copy{step.action, Own(step.inputs)};
     if (auto* branch = std::get_if<BranchStep>(&copy.action)) {
+      branch->state = Written(branch->state);
+      for (BufferIds& twins : branch->twins) twins = Written(twins);
       for (DraftSequence& taken : branch->branches) taken = Isolate(taken);
     }
     return copy;

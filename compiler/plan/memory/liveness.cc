@@ -58,7 +58,12 @@ class LivenessWalk {
         Touch(step.inputs);
       }
       if (const auto* branch = step.as<BranchStep>()) {
-        for (const DraftSequence& taken : branch->branches) Walk(taken);
+        Touch(branch->state);
+        for (size_t i = 0; i < branch->branches.size(); ++i) {
+          Advance(nullptr);
+          Touch(branch->twins[i]);
+          Walk(branch->branches[i]);
+        }
         Advance(nullptr);
       }
       Touch(step.outputs);

@@ -150,6 +150,7 @@ TEST_F(VerifyDraftTest, KnowsThatALoopReadsAgain) {
 
 TEST_F(VerifyDraftTest, WantsEveryBranchToWriteTheResult) {
   BranchStep branch{{{Step({}, {draft_.SameAs(result_)})}, {Step({}, {draft_.SameAs(result_)})}}};
+  branch.twins.resize(2);
   EXPECT_OK(Verify({{branch, {given_}, {result_}}}));
   branch.branches[1].clear();
   EXPECT_THAT(Verify({{branch, {given_}, {result_}}}), Says("left unwritten"));

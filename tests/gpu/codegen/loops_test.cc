@@ -122,6 +122,20 @@ TEST(LoopsTest, ControlFlowInside) {
          flip { x = f32[40,20] parameter(0)  ROOT y = reverse(x), dimensions={1} }
          twice { x = f32[40,20] parameter(0)  ROOT y = add(x, x) }
          negated { x = f32[40,20] parameter(0)  ROOT y = negate(x) })"},
+      {.why = "a branch that updates one row of a stack, which is copied once, not being donated",
+       .steps = "copy resident_loop",
+       .a = "f32[1,300]",
+       .b = "f32[6,300]",
+       .body = R"(
+         u = tuple(b, a, i)  odd = and(i, s32[] constant(1))  c = add(a, a)
+         r = (f32[6,300]) conditional(odd, u, u), branch_computations={keep, put}
+         d = get-tuple-element(r), index=0)",
+       .callees = R"(
+         keep { u = (f32[6,300], f32[1,300], s32[]) parameter(0)
+                x = get-tuple-element(u), index=0  ROOT t = tuple(x) }
+         put { u = (f32[6,300], f32[1,300], s32[]) parameter(0)  x = get-tuple-element(u), index=0
+               v = get-tuple-element(u), index=1  k = get-tuple-element(u), index=2
+               y = dynamic-update-slice(x, v, k, s32[] constant(0))  ROOT t = tuple(y) })"},
   });
 }
 

@@ -130,6 +130,9 @@ TEST(SchedulesTest, Reductions) {
       {"a small window is unrolled", "elementwise", R"(
         x = f32[30,40] parameter(0)
         y = f32[30,40] reduce-window(x, zero), window={size=7x7 pad=3_3x3_3}, to_apply=add)"},
+      {"the holes in a pooling's gradient are not visited", "elementwise", R"(
+        x = f32[5,6] parameter(0)  p = pad(x, zero), padding=8_8_3x10_10_2
+        y = reduce-window(p, zero), window={size=9x11}, to_apply=add)"},
       {"a large one takes a thread for each result", "columns", R"(
         x = f32[30,40] parameter(0)
         y = f32[30,40] reduce-window(x, zero), window={size=9x9 pad=4_4x4_4}, to_apply=add)"},
@@ -189,6 +192,54 @@ TEST(SchedulesTest, TotalsUpdateDonatedArraysInPlace) {
         y = f32[6] reduce(d, zero), dimensions={1}, to_apply=add)",
        "", kDonate},
   });
+}
+
+// Whichever branch runs, and whether or not the old array is wanted too, inside them or afterwards.
+TEST(SchedulesTest, StateStaysInPlaceThroughBranches) {
+  constexpr std::string_view kBranches = R"(
+    first { x = f32[40,8] parameter(0)  r = slice(x), slice={[3:4],[0:8]}  z = s32[] constant(0)
+            y = dynamic-update-slice(x, negate(r), z, z)  ROOT t = tuple(y, r) }
+    second { x = f32[40,8] parameter(0)  r = slice(x), slice={[0:1],[0:8]}  ROOT t = tuple(x, r) }
+    third { x = f32[40,8] parameter(0)  r = slice(x), slice={[1:2],[0:8]}  z = s32[] constant(0)
+            c = f32[2,8] broadcast(f32[] constant(9)), dimensions={}
+            y = dynamic-update-slice(x, c, z, z)  ROOT t = tuple(y, r) })";
+  for (const bool keeps_old : {false, true}) {
+    const std::string entry = fmt::format(R"(
+      x = f32[40,8] parameter(0)  i = s32[] parameter(1)
+      c = conditional(i, x, x, x), branch_computations={{first, second, third}}
+      y = get-tuple-element(c), index=0  r = get-tuple-element(c), index=1
+      ROOT all = tuple({}, r))",
+                                          keeps_old ? "subtract(y, x)" : "y");
+    const Module module = ModuleOf(
+        {.entry = entry, .callees = kBranches, .header = ", input_output_alias={ {0}: (0, {}) }"});
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+    const std::string steps = Joined(StepKinds(compiled.plan));
+    EXPECT_EQ(steps.starts_with("copy"), keeps_old) << steps;
+    EXPECT_THAT(steps.substr(1), testing::Not(testing::HasSubstr("copy")));
+    std::vector<Literal> arguments = SmallArguments(module);
+    for (const int branch : {0, 1, 2}) {
+      arguments[1] = Literal::FromInteger(Type::kS32, branch);
+      EXPECT_TRUE(Agrees(module, compiled, arguments)) << steps << ", branch " << branch;
+    }
+  }
+}
+
+TEST(SchedulesTest, BranchesNestHundredsDeep) {
+  constexpr int kLevels = 300;
+  std::string callees =
+      "level0 { ROOT y = negate(f32[4] parameter(0)) }  done { ROOT y = f32[4] parameter(0) }";
+  for (int i = 1; i <= kLevels; ++i) {
+    callees += fmt::format(R"(
+      level{} {{ x = f32[4] parameter(0)  s = slice(x), slice={{[0:1]}}  first = f32[] reshape(s)
+        p = compare(first, f32[] constant(100)), direction=LT
+        ROOT y = conditional(p, x, x), true_computation=level{}, false_computation=done }})",
+                           i, i - 1);
+  }
+  const std::string entry =
+      fmt::format("x = f32[4] parameter(0)  y = call(x), to_apply=level{}", kLevels);
+  const Module module = ModuleOf({.entry = entry, .callees = callees});
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+  EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module)));
 }
 
 TEST(SchedulesTest, RowsAndColumnsInOnePass) {
