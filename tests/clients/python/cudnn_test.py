@@ -99,6 +99,29 @@ def test_the_residual_is_the_logarithm_of_the_total():
     check(functools.partial(plain, implementation="cudnn"), plain, matrices()[:3])
 
 
+@pytest.mark.parametrize(("queries", "keys"), [(80, 200), (6, 3000)])
+@pytest.mark.parametrize("fill", [-np.inf, -3e38])
+def test_the_maxima_behind_a_residual_are_exact_for_any_scores(queries, keys, fill, tmp_path):
+    def attend(q, k, v, bias):
+        scores = jnp.matmul(q, k.T, preferred_element_type=np.float32) / 4 + bias
+        # The first row has no key.
+        keep = jnp.arange(keys) < jnp.arange(queries)[:, None] * (keys // queries)
+        scores = jnp.where(keep, scores, fill)
+        maxima = scores.max(1, keepdims=True)
+        weights = jnp.exp(scores - maxima)
+        return (weights / weights.sum(1, keepdims=True)).astype(v.dtype) @ v, maxima
+
+    sizes = (queries, keys, keys)
+    operands = [random_array(size, 16).round().astype(jnp.bfloat16) for size in sizes]
+    bias = np.zeros((queries, keys), np.float32)
+    bias[1, 1], bias[2, 1], bias[3], bias[4, -1] = np.nan, np.inf, -np.inf, np.nan
+    assert "kernel attention" in steps_of(attend, [*operands, bias], tmp_path)
+    got = hlod.jit(attend, strict=True, target="sm_90")(*operands, bias)[1]
+    scores = operands[0].astype(np.float32) @ operands[1].astype(np.float32).T / 4 + bias
+    keep = np.arange(keys) < np.arange(queries)[:, None] * (keys // queries)
+    np.testing.assert_array_equal(got[:, 0], np.where(keep, scores, np.float32(fill)).max(1))
+
+
 def test_heads_may_come_first():
     def turned(x):
         return x.transpose(0, 2, 1, 3)
