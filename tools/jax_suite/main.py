@@ -56,6 +56,7 @@ def enter_environment(options: argparse.Namespace, scratch: str) -> None:
         HLOD_BIN=str(options.bin),
         HLOD_SOCKET=f"{scratch}/hlod.sock",
         HLOD_CACHE_DIR=str(options.out / "cache"),
+        HLOD_VERIFY="1",
         PYTHONPATH=package,
         TEST_TMPDIR=scratch,
         OPENBLAS_NUM_THREADS="1",

@@ -20,6 +20,7 @@ os.environ.setdefault("HLOD_DEVICE", "emulator")
 os.environ.update(
     JAX_PLATFORMS="hlod",
     PYTHONPATH=PACKAGE,
+    HLOD_VERIFY="1",
     EQX_ON_ERROR="raise",  # Its default, which the shared applications would change.
     HLOD_SOCKET=f"{FOLDER.name}/hlod.sock",
     HLOD_CACHE_DIR=f"{FOLDER.name}/cache",
