@@ -41,7 +41,7 @@ def expect(got: Any, wanted: Any) -> None:
 
 
 def pinned() -> Any:
-    return jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    return jax.sharding.make_single_device_sharding(jax.devices()[0], memory_kind="pinned_host")
 
 
 def training() -> Row:

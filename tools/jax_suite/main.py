@@ -7,6 +7,7 @@ import json
 import math
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -158,6 +159,7 @@ def report(results: Results, listings: Mapping[str, Outcome], seconds: float) ->
 
 def main() -> int:
     options = parse_options()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "log.txt").write_text("")
     start = time.monotonic()

@@ -15,7 +15,7 @@ doubled_in_place = jax.jit(lambda x: x * 2, donate_argnums=0)
 
 
 def placed(kind):
-    return jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind=kind)
+    return jax.sharding.make_single_device_sharding(jax.devices()[0], memory_kind=kind)
 
 
 def in_order(*major_to_minor):

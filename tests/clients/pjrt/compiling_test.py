@@ -50,7 +50,7 @@ def test_a_program_is_analysed_though_it_would_not_fit():
 
 
 def test_a_serialised_executable_runs_without_the_daemon():
-    host = jax.sharding.SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    host = jax.sharding.make_single_device_sharding(jax.devices()[0], memory_kind="pinned_host")
     compiled = jax.jit(lambda x: x * 3, out_shardings=host).lower(X).compile()
     saved = serialize_executable.serialize(compiled)
     hlod.Client().stop()

@@ -72,14 +72,14 @@ def test_a_kernels_fault_is_an_error_of_its_result():
     assert re.search("JaxRuntimeError: .*CUDA_ERROR_ILLEGAL_ADDRESS", said)
 
 
-def test_the_pool_starts_empty_and_makes_room_for_a_programs_constants():
+def test_the_pool_starts_empty_and_makes_room_for_loading_a_program():
     code = """
 import numpy as np
 pooled = lambda: jax.devices()[0].memory_stats()["pool_bytes"] >> 20
 print(pooled())
-jax.device_put(np.zeros(7 << 20, np.uint8)).delete()
-print(pooled(), jax.jit(lambda i: jax.numpy.asarray(np.arange(1 << 19))[i])(12345), pooled())"""
-    assert run(code, **MOCK, HLOD_MOCK_MEMORY=str(8 << 20)).split() == ["0", "7", "12345", "0"]
+jax.device_put(np.zeros(8 << 20, np.uint8)).delete()
+print(pooled(), jax.jit(lambda: jax.numpy.int32(12345))(), pooled())"""
+    assert run(code, **MOCK, HLOD_MOCK_MEMORY=str(8 << 20)).split() == ["0", "8", "12345", "0"]
 
 
 def test_a_hit_needs_no_text_and_a_miss_is_explained(tmp_path):
