@@ -127,8 +127,8 @@ void DefineClients(PJRT_Api& api) {
 
 }  // namespace hlod::pjrt
 
-// JAX's own cache of executables is keyed by the version. Programs read the release of CUDA from its
-// end, to learn which operations they may use, and hlod reads all of those.
+// JAX's own cache of executables is keyed by the version. Programs read the release of CUDA from
+// its end, to learn which operations they may use, and hlod reads all of those.
 PJRT_Client::PJRT_Client(hlod::pjrt::Backend& backend, const hlod::pjrt::Compiler::Options& options)
     : backend(backend),
       compiler(options),

@@ -165,9 +165,11 @@ StatusOr<Packet> Compiler::CompileText(Session& session, const Bytes& program, P
   }
   if (result.ok()) return result;
   const Status& failure = result.status();
+  const std::string hint = HintOf(failure);
   return WithHint(
       ErrorMaker{failure.code()}("hlod cannot compile {}: {}", text.name, Message(failure)),
-      HintOf(failure));
+      hint.empty() && IsRefusal(failure) ? "HLOD_DUMP=DIR keeps the module, for `hloc check`"
+                                         : hint);
 }
 
 Status Compiler::Keep(const Bytes& program, const Bytes& artifact) {

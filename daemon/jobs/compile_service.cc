@@ -21,7 +21,9 @@ Status CountMissAndPut(RecordStore& store, const Key& key, const std::vector<Rec
 }  // namespace
 
 Task<StatusOr<Recipe>> RecipeFor(Machine& machine, const CompileRequest& request) {
-  Recipe recipe{.config = request.config, .target = request.target.value_or(Target()), .cubins = request.cubins};
+  Recipe recipe{.config = request.config,
+                .target = request.target.value_or(Target()),
+                .cubins = request.cubins};
   CO_ASSIGN_OR_RETURN(recipe.toolchain, co_await machine.Toolchain());
   if (!request.target) {
     CO_ASSIGN_OR_RETURN(recipe.target, co_await machine.DefaultTarget());

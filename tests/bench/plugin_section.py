@@ -15,7 +15,10 @@ PACKAGE = Path(__file__).resolve().parents[2] / "clients/python"
 def measure(bench: Bench, command: str, **variables: str) -> Json:
     python = bench.programs.python
     # XLA's own ptxas is beside its Python.
-    environment = os.environ | {"JAX_PLATFORMS": "cpu", "PATH": f"{python.parent}:{os.environ['PATH']}"}
+    environment = os.environ | {
+        "JAX_PLATFORMS": "cpu",
+        "PATH": f"{python.parent}:{os.environ['PATH']}",
+    }
     words = [python, "-B", SOURCES / "eager.py", command]
     done = subprocess.run(words, env=environment | variables, capture_output=True, text=True)
     if done.returncode != 0:

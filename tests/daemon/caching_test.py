@@ -70,7 +70,9 @@ class KeyTest(DaemonTest):
         site = self.running()
         without, whole = site.compile(LAYER, no_cubins=True), site.compile(LAYER)
         self.assertHas(whole, cache="miss", kernels_compiled=whole["kernels"])
-        self.assertEqual([b"\x7fELF" in each["artifact"] for each in (without, whole)], [False, True])
+        self.assertEqual(
+            [b"\x7fELF" in each["artifact"] for each in (without, whole)], [False, True]
+        )
 
     def test_every_change_of_meaning_or_config_is_a_miss(self):
         site = self.running()

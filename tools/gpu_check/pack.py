@@ -16,7 +16,14 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SHARED = CHECKOUT.parent / "shared"
 NAME = "hlod-gpu-check"
 MOST_BYTES = 40_000_000
-PROGRAMS = ("bin/hlod", "bin/hloc", "bin/hlo-run", "bin/hlo-run-many", "lib/libhlod.so.1", "lib/libhlod_pjrt.so")
+PROGRAMS = (
+    "bin/hlod",
+    "bin/hloc",
+    "bin/hlo-run",
+    "bin/hlo-run-many",
+    "lib/libhlod.so.1",
+    "lib/libhlod_pjrt.so",
+)
 # NumPy needs these as well, and NVIDIA's libraries must get the machine's own.
 EVERYWHERE = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
 ENTRY = "import sys\n\nfrom gpu_check.main import main\n\nsys.exit(main())\n"
@@ -51,7 +58,12 @@ def shared_files() -> Iterator[Path]:
 def data_files(libdevice: Path) -> dict[Path, Path]:
     """By their places in the archive."""
     files = {Path("shared") / path.relative_to(SHARED): path for path in shared_files()}
-    for folder in ("tools/gpu_check", "clients/python/hlod", "clients/python/jax_plugins", "tests/bench/workloads"):
+    for folder in (
+        "tools/gpu_check",
+        "clients/python/hlod",
+        "clients/python/jax_plugins",
+        "tests/bench/workloads",
+    ):
         files |= {Path(Path(folder).name, p.name): p for p in (CHECKOUT / folder).glob("*.py")}
     files[Path("nvvm/libdevice/libdevice.10.bc")] = libdevice
     files[Path("README.md")] = CHECKOUT / "docs/gpu-check.md"

@@ -14,7 +14,8 @@ def compare_with_xla(settings: Settings) -> None:
             continue
         words = [sys.executable, ROOT / "workloads/eager.py", command]
         (status, ours), (_, theirs) = (
-            run(words, env=os.environ | {"JAX_PLATFORMS": platform}) for platform in ("hlod", "cuda")
+            run(words, env=os.environ | {"JAX_PLATFORMS": platform})
+            for platform in ("hlod", "cuda")
         )
         if status != 0:
             tell({"name": f"timing {command}", **failed(ours[-2000:])})

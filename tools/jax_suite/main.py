@@ -106,7 +106,9 @@ def run(tests: list[str], results: Results, options: argparse.Namespace) -> None
     # The longest first, so that the processes finish together.
     wanted = dict(sorted(by_file.items(), key=lambda item: -len(item[1])))
     with (options.out / "results.jsonl").open("a") as journal:
-        for path, outcome in outcomes(wanted, options.jobs, options.seconds, options.out / "log.txt"):
+        for path, outcome in outcomes(
+            wanted, options.jobs, options.seconds, options.out / "log.txt"
+        ):
             test = f"{path.relative_to(options.jax / 'tests')}::{outcome['name']}"
             results[test] = outcome | {"name": test}
             print(json.dumps(results[test]), file=journal, flush=True)
@@ -152,7 +154,9 @@ def report(results: Results, listings: Mapping[str, Outcome], seconds: float) ->
     for cause, tests in sorted(causes.items(), key=lambda item: -len(item[1])):
         parts.append(f"## {len(tests)}: {cause}")
         parts.append("\n".join(f"- {test}" for test in tests[:MOST_NAMED]))
-    if unread := [f"- {file}: {each['cause']}" for file, each in listings.items() if "cause" in each]:
+    if unread := [
+        f"- {file}: {each['cause']}" for file, each in listings.items() if "cause" in each
+    ]:
         parts += ["## Files that could not be imported", "\n".join(unread)]
     return summary, "\n\n".join(parts)
 

@@ -94,6 +94,8 @@ void RegionParser::ReadItems(Draft& op) {
   for (char c = in_.Peek(); in_.ok() && c != ':' && c != '}'; c = in_.Peek()) {
     if (c == '%') {
       op.operands.push_back(ReadOperand());
+    } else if (in_.rest().starts_with("({")) {
+      in_.List('(', ')', [&] { op.regions.push_back(ReadRegion({})); });
     } else if (c == ',' || c == '(' || c == ')') {
       in_.Accept(c);
     } else if (c == '{') {

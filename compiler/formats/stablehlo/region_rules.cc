@@ -142,7 +142,7 @@ StatusOr<Instructions> TranslateCall(Translation& op) { return op.Call("callee")
 StatusOr<Instructions> TranslateComposite(Translation& op) {
   const std::string name = op.given.String("name");
   op.given.Find("composite_attributes");
-  if (name == "chlo.top_k" || name == "chlo.erf") {
+  if (name == "chlo.top_k" || name == "chlo.erf" || name == "chlo.scan") {
     op.given.Find("decomposition");
     op.given.Unpack("composite_attributes");
     return Translate(Mnemonic(name), op);

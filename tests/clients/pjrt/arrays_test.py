@@ -47,7 +47,13 @@ def test_the_unused_bits_of_an_element_count_for_nothing():
 
 @pytest.mark.parametrize(
     "view",
-    [X.transpose(2, 0, 1), X[::-1, 1:, ::2], X[1, 2, 3, ...], X[:, :0], np.broadcast_to(X[0, 0], X.shape)],
+    [
+        X.transpose(2, 0, 1),
+        X[::-1, 1:, ::2],
+        X[1, 2, 3, ...],
+        X[:, :0],
+        np.broadcast_to(X[0, 0], X.shape),
+    ],
     ids=["transposed", "backwards", "scalar", "empty", "broadcast"],
 )
 @pytest.mark.parametrize("kind", ["device", "pinned_host"])
@@ -66,7 +72,10 @@ def test_more_goes_through_the_staging_ring_than_it_holds():
 def test_layouts_are_kept_and_reported():
     x = jax.device_put(X, in_order(2, 0, 1))
     y = jax.jit(lambda x: x + 1, out_shardings=in_order(1, 2, 0))(x)
-    assert (x.format.layout.major_to_minor, y.format.layout.major_to_minor) == ((2, 0, 1), (1, 2, 0))
+    assert (x.format.layout.major_to_minor, y.format.layout.major_to_minor) == (
+        (2, 0, 1),
+        (1, 2, 0),
+    )
     np.testing.assert_array_equal(x, X)
     np.testing.assert_array_equal(y, X + 1)
     np.testing.assert_array_equal(jnp.from_dlpack(y) - 1, X + 1 - 1)
@@ -89,7 +98,9 @@ def test_pinned_memory_is_read_written_and_donated():
     last = step(step(first))
     assert (last.sharding.memory_kind, first.is_deleted()) == ("pinned_host", True)
     assert bytes_in_use() == before
-    np.testing.assert_array_equal(jax.device_put(last, placed("pinned_host"), may_alias=False), X * 4)
+    np.testing.assert_array_equal(
+        jax.device_put(last, placed("pinned_host"), may_alias=False), X * 4
+    )
     np.testing.assert_array_equal(jax.device_put(last, placed("device")), X * 4)
 
 

@@ -49,6 +49,13 @@ def test_a_program_is_analysed_though_it_would_not_fit():
     assert "add(" in compiled.as_text()
 
 
+def test_a_prefix_sum_that_serialising_wraps_is_still_one_kernel():
+    x = np.arange(100_000, dtype=np.int32)
+    compiled = jax.jit(jnp.cumsum).lower(x).compile()
+    assert compiled.cost_analysis()["bytes accessed"] < 2.1 * x.nbytes
+    np.testing.assert_array_equal(compiled(x), np.cumsum(x, dtype=np.int32))
+
+
 def test_a_serialised_executable_runs_without_the_daemon():
     host = jax.sharding.make_single_device_sharding(jax.devices()[0], memory_kind="pinned_host")
     compiled = jax.jit(lambda x: x * 3, out_shardings=host).lower(X).compile()
@@ -90,8 +97,12 @@ def test_an_error_names_the_operation_and_the_line():
 def test_a_program_for_several_devices_is_an_error(shards):
     mesh, rows = jax.sharding.AbstractMesh((2,), ("x",)), jax.P("x")
     argument = jax.ShapeDtypeStruct(X.shape, X.dtype, sharding=jax.NamedSharding(mesh, rows))
-    summed = jax.shard_map(lambda x: jax.lax.psum(x, "x"), mesh=mesh, in_specs=rows, out_specs=jax.P())
-    lowered = jax.jit(summed if shards else jnp.sin).trace(argument).lower(lowering_platforms=("cuda",))
+    summed = jax.shard_map(
+        lambda x: jax.lax.psum(x, "x"), mesh=mesh, in_specs=rows, out_specs=jax.P()
+    )
+    lowered = (
+        jax.jit(summed if shards else jnp.sin).trace(argument).lower(lowering_platforms=("cuda",))
+    )
     device = jax.devices()[0]
     options = jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=2)
     with pytest.raises(jax.errors.JaxRuntimeError, match=r"(?s)UNIMPLEMENTED.*2 devices.*hint"):

@@ -68,7 +68,9 @@ def test_a_jax_that_lacks_a_private_name_gives_one_error():
 
 
 def test_a_kernels_fault_is_an_error_of_its_result():
-    said = run("(jax.numpy.ones(3) + 1).block_until_ready()", False, **MOCK, HLOD_MOCK_PLANT="fault")
+    said = run(
+        "(jax.numpy.ones(3) + 1).block_until_ready()", False, **MOCK, HLOD_MOCK_PLANT="fault"
+    )
     assert re.search("JaxRuntimeError: .*CUDA_ERROR_ILLEGAL_ADDRESS", said)
 
 
@@ -90,9 +92,12 @@ if "FORBID" in os.environ: _bytecode._reader = None
 def scale(x): return x * int(os.environ["FACTOR"])
 print(jax.jit(scale)(2))"""
     first = run(code, FACTOR="1234", HLOD_LOG="1", HLOD_DUMP=str(tmp_path / "dump"))
-    assert re.fullmatch(r"2468\nhlod: jit_scale: miss in [\d.]+ ms, 1 of 1 kernels compiled: .*\n", first)
     assert re.fullmatch(
-        r"2468\nhlod: jit_scale: hit in [\d.]+ ms\n", run(code, FACTOR="1234", HLOD_LOG="1", FORBID="")
+        r"2468\nhlod: jit_scale: miss in [\d.]+ ms, 1 of 1 kernels compiled: .*\n", first
+    )
+    assert re.fullmatch(
+        r"2468\nhlod: jit_scale: hit in [\d.]+ ms\n",
+        run(code, FACTOR="1234", HLOD_LOG="1", FORBID=""),
     )
     assert re.search("is jit_scale, .*constant", run(code, FACTOR="1235", HLOD_LOG="1"))
 

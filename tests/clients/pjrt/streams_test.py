@@ -98,7 +98,9 @@ def test_a_consumers_stream_waits_for_an_exported_array():
         x = add(copy, ONES)
         capsule = x.__dlpack__(stream=neighbour.stream.value)
         to, source = (ctypes.c_uint64(each.unsafe_buffer_pointer()) for each in (copy, x))
-        neighbour.call("cuMemcpyDtoDAsync_v2", to, source, ctypes.c_size_t(x.nbytes), neighbour.stream)
+        neighbour.call(
+            "cuMemcpyDtoDAsync_v2", to, source, ctypes.c_size_t(x.nbytes), neighbour.stream
+        )
     host = ctypes.c_void_p(seen.ctypes.data)
     neighbour.call("cuMemcpyDtoHAsync_v2", host, to, ctypes.c_size_t(x.nbytes), neighbour.stream)
     np.testing.assert_array_equal(seen, 3 * ONES)

@@ -11,8 +11,8 @@ using hlod::MockGpu;
 using namespace hlod::mock;
 
 struct CUmemPoolHandle_st {
-  uint64_t used = 0;      // Less what is to be freed, which its stream may take again.
-  uint64_t unfreed = 0;   // Of what is to be freed.
+  uint64_t used = 0;     // Less what is to be freed, which its stream may take again.
+  uint64_t unfreed = 0;  // Of what is to be freed.
   uint64_t reserved = 0;
 };
 
@@ -73,7 +73,8 @@ CUresult cuMemFree(CUdeviceptr address) {
 
 CUresult cuMemAllocHost(void** pointer, size_t bytes) {
   RULE(bytes != 0);
-  if (posix_memalign(pointer, hlod::kAllocationAlignment, bytes) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  if (posix_memalign(pointer, hlod::kAllocationAlignment, bytes) != 0)
+    return CUDA_ERROR_OUT_OF_MEMORY;
   Gpu().pinned[static_cast<char*>(*pointer)] = bytes;
   return CUDA_SUCCESS;
 }
@@ -96,7 +97,8 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) {
   return Destroy(pool);
 }
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute attribute, void* value) {
-  RULE(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD && *static_cast<uint64_t*>(value) == UINT64_MAX);
+  RULE(attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD &&
+       *static_cast<uint64_t*>(value) == UINT64_MAX);
   return CUDA_SUCCESS;
 }
 CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {

@@ -16,9 +16,7 @@ struct CUevent_st {
 
 namespace {
 
-bool HasRun(const CUevent_st& event) {
-  return Gpu().backlogs[event.stream].done >= event.position;
-}
+bool HasRun(const CUevent_st& event) { return Gpu().backlogs[event.stream].done >= event.position; }
 
 void RunUpTo(CUstream stream, int64_t position) {
   MockGpu::Backlog& backlog = Gpu().backlogs[stream];
@@ -48,7 +46,10 @@ struct WholeLock {
 void AwaitPosition(CUstream stream, int64_t position) {
   MockGpu& gpu = Gpu();
   WholeLock lock{gpu};
-  gpu.resumed.wait(lock, [&] { return stream == nullptr || stream != gpu.paused_stream || gpu.backlogs[stream].done >= position; });
+  gpu.resumed.wait(lock, [&] {
+    return stream == nullptr || stream != gpu.paused_stream ||
+           gpu.backlogs[stream].done >= position;
+  });
   RunUpTo(stream, position);
 }
 
