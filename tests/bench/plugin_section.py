@@ -19,7 +19,7 @@ def measure(bench: Bench, command: str, **variables: str) -> Json:
         "JAX_PLATFORMS": "cpu",
         "PATH": f"{python.parent}:{os.environ['PATH']}",
     }
-    words = [python, "-B", SOURCES / "eager.py", command]
+    words: list[str | Path] = [python, "-B", SOURCES / "eager.py", command]
     done = subprocess.run(words, env=environment | variables, capture_output=True, text=True)
     if done.returncode != 0:
         raise RuntimeError(f"eager.py failed:\n{done.stderr[-2000:]}")

@@ -28,12 +28,14 @@ add = jax.jit(lambda x, y: x + y)
 add_in_place = jax.jit(lambda x, y: x + y, donate_argnums=0)
 
 
-@jax.jit
-def slow_copy(x: Any) -> Any:
+def copy_slowly(x: Any) -> Any:
     def there_and_back(_: Any, y: Any) -> Any:
         return jnp.diff(jnp.cumsum(y), prepend=0)
 
     return jax.lax.fori_loop(0, 2000 if IS_FULL else 2, there_and_back, x)
+
+
+slow_copy = jax.jit(copy_slowly)
 
 
 def expect(got: Any, wanted: Any) -> None:

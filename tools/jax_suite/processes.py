@@ -53,7 +53,7 @@ def outcomes(
         job.process.join(timeout=1)
         crash = f"the process ended with status {job.process.exitcode}"
         cause = crash if status == "crashed" else f"it takes over {seconds:g} s"
-        subject = {"name": job.left.pop(0)} if job.left else {"tests": []}
+        subject: Outcome = {"name": job.left.pop(0)} if job.left else {"tests": []}
         end(pipe)
         return {"status": status, "cause": cause, **subject}
 

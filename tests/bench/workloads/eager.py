@@ -91,12 +91,12 @@ def time_compiling(device: Any, **options: object) -> Figures:
 
 
 def microseconds_a_call(count: int, function: Callable[[Any], Any]) -> float:
-    """The quickest of several batches. The arrays are donated, as a training step's are."""
+    """The quickest of many short batches. The arrays are donated, as a training step's are."""
     step = jax.jit(functools.partial(jax.tree.map, function), donate_argnums=0)
     arrays = step([jax.device_put(np.full(16, index, np.float32)) for index in range(count)])
-    calls = max(10, 2000 // count)
+    calls = max(1, 100 // count)
     batches = []
-    for _ in range(30):
+    for _ in range(300):
         jax.block_until_ready(arrays)
         start = time.perf_counter()
         for _ in range(calls):

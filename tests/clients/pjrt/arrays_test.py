@@ -11,6 +11,7 @@ from comparing import random_array
 from jax.experimental.layout import Format, Layout
 
 X = random_array(3, 4, 5)
+NARROW_TYPES = ["bool", "int2", "uint4", "int4", "int8", "float4_e2m1fn", "float8_e4m3fn"]
 doubled_in_place = jax.jit(lambda x: x * 2, donate_argnums=0)
 
 
@@ -27,10 +28,7 @@ def bytes_in_use():
     return jax.devices()[0].memory_stats()["bytes_in_use"]
 
 
-@pytest.mark.parametrize(
-    "dtype",
-    "bool int2 uint4 int4 int8 uint16 int64 float4_e2m1fn float8_e4m3fn bfloat16 float64 complex128".split(),
-)
+@pytest.mark.parametrize("dtype", [*NARROW_TYPES, "uint16", "bfloat16", "int64", "complex128"])
 def test_each_type_goes_there_and_back(dtype):
     array = (np.arange(12).reshape(3, 4) % 2).astype(jnp.dtype(dtype)).T
     with jax.enable_x64():

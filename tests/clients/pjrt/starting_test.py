@@ -32,14 +32,14 @@ def test_a_program_that_does_not_ask_is_left_alone():
     assert said.startswith("cpu False")
 
 
-@pytest.mark.parametrize("first", [0, 1])
-def test_it_takes_the_place_of_another_plugin_in_either_order(tmp_path, first):
+@pytest.mark.parametrize("step", [1, -1])
+def test_it_takes_the_place_of_another_plugin_in_either_order(tmp_path, step):
     (tmp_path / "rival.py").write_text(RIVAL)
     code = f"""
 import jax_plugins.hlod_pjrt as ours, rival
 from jax._src import xla_bridge
-plugins = [ours, rival]
-xla_bridge.discover_pjrt_plugins = lambda: [p.initialize() for p in (plugins.pop({first}), *plugins)]
+plugins = [ours, rival][::{step}]
+xla_bridge.discover_pjrt_plugins = lambda: [plugin.initialize() for plugin in plugins]
 {VERSION}"""
     assert "hlod 0." in run(code, PYTHONPATH=f"{tmp_path}:{os.environ['PYTHONPATH']}")
 
