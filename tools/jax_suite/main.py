@@ -7,6 +7,7 @@ import json
 import math
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -56,6 +57,7 @@ def enter_environment(options: argparse.Namespace, scratch: str) -> None:
         HLOD_BIN=str(options.bin),
         HLOD_SOCKET=f"{scratch}/hlod.sock",
         HLOD_CACHE_DIR=str(options.out / "cache"),
+        HLOD_VERIFY="1",
         PYTHONPATH=package,
         TEST_TMPDIR=scratch,
         OPENBLAS_NUM_THREADS="1",
@@ -104,7 +106,9 @@ def run(tests: list[str], results: Results, options: argparse.Namespace) -> None
     # The longest first, so that the processes finish together.
     wanted = dict(sorted(by_file.items(), key=lambda item: -len(item[1])))
     with (options.out / "results.jsonl").open("a") as journal:
-        for path, outcome in outcomes(wanted, options.jobs, options.seconds, options.out / "log.txt"):
+        for path, outcome in outcomes(
+            wanted, options.jobs, options.seconds, options.out / "log.txt"
+        ):
             test = f"{path.relative_to(options.jax / 'tests')}::{outcome['name']}"
             results[test] = outcome | {"name": test}
             print(json.dumps(results[test]), file=journal, flush=True)
@@ -150,13 +154,16 @@ def report(results: Results, listings: Mapping[str, Outcome], seconds: float) ->
     for cause, tests in sorted(causes.items(), key=lambda item: -len(item[1])):
         parts.append(f"## {len(tests)}: {cause}")
         parts.append("\n".join(f"- {test}" for test in tests[:MOST_NAMED]))
-    if unread := [f"- {file}: {each['cause']}" for file, each in listings.items() if "cause" in each]:
+    if unread := [
+        f"- {file}: {each['cause']}" for file, each in listings.items() if "cause" in each
+    ]:
         parts += ["## Files that could not be imported", "\n".join(unread)]
     return summary, "\n\n".join(parts)
 
 
 def main() -> int:
     options = parse_options()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "log.txt").write_text("")
     start = time.monotonic()
