@@ -23,6 +23,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 # searched. Any other test that needs several devices skips itself.
 PATTERNS = ("tests/*_test.py", "tests/third_party/*/*_test.py")
 UNSUITED = ("distributed*", "multiprocess_*", "mock_gpu*", "mosaic_*")
+USUAL_SHARE_THAT_RUNS = 0.78
 WANTED_SHARE = 0.99
 MOST_NAMED = 30
 
@@ -123,14 +124,14 @@ def sample(order: list[str], options: argparse.Namespace) -> Results:
     if not (options.resume and journal.exists()):
         journal.write_text("")
     results = {row["name"]: row for row in map(json.loads, journal.read_text().splitlines())}
-    count = options.size
+    # With some to spare, here and below, since each round imports the files again.
+    count = math.ceil(options.size / USUAL_SHARE_THAT_RUNS)
     while True:
         run([test for test in order[:count] if test not in results], results, options)
         taken = {test: results[test] for test in order[:count]}
         ran = len(have_run(taken))
         if ran >= options.size or count >= len(order):
             return taken
-        # With some to spare, since each round imports the files again.
         count += math.ceil(1.1 * (options.size - ran) * count / max(ran, 1)) + 10
 
 

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import functools
 import importlib
+import re
 import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -85,6 +86,24 @@ def assume_cudnn() -> None:
         from jax._src.cudnn import fused_attention_stablehlo
 
         fused_attention_stablehlo.check_cudnn_version = lambda: 91100
+
+
+def do_without_cusparse() -> None:
+    """Has CSR and COO matrices lowered by the general rules, whenever their module is imported.
+
+    The rules for CUDA call handlers that only XLA's plug-in has.
+    """
+
+    class Rules(dict[Any, Any]):
+        def __setitem__(self, primitive: Any, rule: Any) -> None:
+            if not re.fullmatch("(coo|csr)_(todense|fromdense|matvec|matmat)", primitive.name):
+                super().__setitem__(primitive, rule)
+
+    by_platform = _private("jax._src.interpreters.mlir", "_platform_specific_lowerings")
+    rules = Rules()
+    for primitive, rule in by_platform["cuda"].items():
+        rules[primitive] = rule
+    by_platform["cuda"] = rules
 
 
 def new_mlir_context() -> Any:

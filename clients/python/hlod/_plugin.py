@@ -35,3 +35,4 @@ def _register() -> None:
     _jax_private.register_as_cuda(NAME, _installation.plugin_library(), options)
     _custom_calls.connect(_installation.plugin_library())
     _jax_private.assume_cudnn()
+    _jax_private.do_without_cusparse()

@@ -56,6 +56,16 @@ def test_a_prefix_sum_that_serialising_wraps_is_still_one_kernel():
     np.testing.assert_array_equal(compiled(x), np.cumsum(x, dtype=np.int32))
 
 
+@pytest.mark.parametrize("kind", ["COO", "CSR"])
+def test_sparse_matrices_need_no_library(kind):
+    from jax.experimental import sparse
+
+    dense = np.triu(np.arange(16, dtype=np.float32).reshape(4, 4))
+    matrix = getattr(sparse, kind).fromdense(dense)
+    np.testing.assert_array_equal(matrix.todense(), dense)
+    np.testing.assert_array_equal(matrix @ dense, dense @ dense)
+
+
 def test_a_serialised_executable_runs_without_the_daemon():
     host = jax.sharding.make_single_device_sharding(jax.devices()[0], memory_kind="pinned_host")
     compiled = jax.jit(lambda x: x * 3, out_shardings=host).lower(X).compile()
