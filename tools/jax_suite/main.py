@@ -7,6 +7,7 @@ import json
 import math
 import os
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 # searched. Any other test that needs several devices skips itself.
 PATTERNS = ("tests/*_test.py", "tests/third_party/*/*_test.py")
 UNSUITED = ("distributed*", "multiprocess_*", "mock_gpu*", "mosaic_*")
+USUAL_SHARE_THAT_RUNS = 0.78
 WANTED_SHARE = 0.99
 MOST_NAMED = 30
 
@@ -56,6 +58,7 @@ def enter_environment(options: argparse.Namespace, scratch: str) -> None:
         HLOD_BIN=str(options.bin),
         HLOD_SOCKET=f"{scratch}/hlod.sock",
         HLOD_CACHE_DIR=str(options.out / "cache"),
+        HLOD_VERIFY="1",
         PYTHONPATH=package,
         TEST_TMPDIR=scratch,
         OPENBLAS_NUM_THREADS="1",
@@ -104,7 +107,9 @@ def run(tests: list[str], results: Results, options: argparse.Namespace) -> None
     # The longest first, so that the processes finish together.
     wanted = dict(sorted(by_file.items(), key=lambda item: -len(item[1])))
     with (options.out / "results.jsonl").open("a") as journal:
-        for path, outcome in outcomes(wanted, options.jobs, options.seconds, options.out / "log.txt"):
+        for path, outcome in outcomes(
+            wanted, options.jobs, options.seconds, options.out / "log.txt"
+        ):
             test = f"{path.relative_to(options.jax / 'tests')}::{outcome['name']}"
             results[test] = outcome | {"name": test}
             print(json.dumps(results[test]), file=journal, flush=True)
@@ -119,14 +124,14 @@ def sample(order: list[str], options: argparse.Namespace) -> Results:
     if not (options.resume and journal.exists()):
         journal.write_text("")
     results = {row["name"]: row for row in map(json.loads, journal.read_text().splitlines())}
-    count = options.size
+    # With some to spare, here and below, since each round imports the files again.
+    count = math.ceil(options.size / USUAL_SHARE_THAT_RUNS)
     while True:
         run([test for test in order[:count] if test not in results], results, options)
         taken = {test: results[test] for test in order[:count]}
         ran = len(have_run(taken))
         if ran >= options.size or count >= len(order):
             return taken
-        # With some to spare, since each round imports the files again.
         count += math.ceil(1.1 * (options.size - ran) * count / max(ran, 1)) + 10
 
 
@@ -150,13 +155,16 @@ def report(results: Results, listings: Mapping[str, Outcome], seconds: float) ->
     for cause, tests in sorted(causes.items(), key=lambda item: -len(item[1])):
         parts.append(f"## {len(tests)}: {cause}")
         parts.append("\n".join(f"- {test}" for test in tests[:MOST_NAMED]))
-    if unread := [f"- {file}: {each['cause']}" for file, each in listings.items() if "cause" in each]:
+    if unread := [
+        f"- {file}: {each['cause']}" for file, each in listings.items() if "cause" in each
+    ]:
         parts += ["## Files that could not be imported", "\n".join(unread)]
     return summary, "\n\n".join(parts)
 
 
 def main() -> int:
     options = parse_options()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     options.out.mkdir(parents=True, exist_ok=True)
     (options.out / "log.txt").write_text("")
     start = time.monotonic()

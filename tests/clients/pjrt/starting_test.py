@@ -32,14 +32,14 @@ def test_a_program_that_does_not_ask_is_left_alone():
     assert said.startswith("cpu False")
 
 
-@pytest.mark.parametrize("first", [0, 1])
-def test_it_takes_the_place_of_another_plugin_in_either_order(tmp_path, first):
+@pytest.mark.parametrize("step", [1, -1])
+def test_it_takes_the_place_of_another_plugin_in_either_order(tmp_path, step):
     (tmp_path / "rival.py").write_text(RIVAL)
     code = f"""
 import jax_plugins.hlod_pjrt as ours, rival
 from jax._src import xla_bridge
-plugins = [ours, rival]
-xla_bridge.discover_pjrt_plugins = lambda: [p.initialize() for p in (plugins.pop({first}), *plugins)]
+plugins = [ours, rival][::{step}]
+xla_bridge.discover_pjrt_plugins = lambda: [plugin.initialize() for plugin in plugins]
 {VERSION}"""
     assert "hlod 0." in run(code, PYTHONPATH=f"{tmp_path}:{os.environ['PYTHONPATH']}")
 
@@ -68,18 +68,20 @@ def test_a_jax_that_lacks_a_private_name_gives_one_error():
 
 
 def test_a_kernels_fault_is_an_error_of_its_result():
-    said = run("(jax.numpy.ones(3) + 1).block_until_ready()", False, **MOCK, HLOD_MOCK_PLANT="fault")
+    said = run(
+        "(jax.numpy.ones(3) + 1).block_until_ready()", False, **MOCK, HLOD_MOCK_PLANT="fault"
+    )
     assert re.search("JaxRuntimeError: .*CUDA_ERROR_ILLEGAL_ADDRESS", said)
 
 
-def test_the_pool_starts_empty_and_makes_room_for_a_programs_constants():
+def test_the_pool_starts_empty_and_makes_room_for_loading_a_program():
     code = """
 import numpy as np
 pooled = lambda: jax.devices()[0].memory_stats()["pool_bytes"] >> 20
 print(pooled())
-jax.device_put(np.zeros(7 << 20, np.uint8)).delete()
-print(pooled(), jax.jit(lambda i: jax.numpy.asarray(np.arange(1 << 19))[i])(12345), pooled())"""
-    assert run(code, **MOCK, HLOD_MOCK_MEMORY=str(8 << 20)).split() == ["0", "7", "12345", "0"]
+jax.device_put(np.zeros(8 << 20, np.uint8)).delete()
+print(pooled(), jax.jit(lambda: jax.numpy.int32(12345))(), pooled())"""
+    assert run(code, **MOCK, HLOD_MOCK_MEMORY=str(8 << 20)).split() == ["0", "8", "12345", "0"]
 
 
 def test_a_hit_needs_no_text_and_a_miss_is_explained(tmp_path):
@@ -90,9 +92,12 @@ if "FORBID" in os.environ: _bytecode._reader = None
 def scale(x): return x * int(os.environ["FACTOR"])
 print(jax.jit(scale)(2))"""
     first = run(code, FACTOR="1234", HLOD_LOG="1", HLOD_DUMP=str(tmp_path / "dump"))
-    assert re.fullmatch(r"2468\nhlod: jit_scale: miss in [\d.]+ ms, 1 of 1 kernels compiled: .*\n", first)
     assert re.fullmatch(
-        r"2468\nhlod: jit_scale: hit in [\d.]+ ms\n", run(code, FACTOR="1234", HLOD_LOG="1", FORBID="")
+        r"2468\nhlod: jit_scale: miss in [\d.]+ ms, 1 of 1 kernels compiled: .*\n", first
+    )
+    assert re.fullmatch(
+        r"2468\nhlod: jit_scale: hit in [\d.]+ ms\n",
+        run(code, FACTOR="1234", HLOD_LOG="1", FORBID=""),
     )
     assert re.search("is jit_scale, .*constant", run(code, FACTOR="1235", HLOD_LOG="1"))
 
