@@ -131,6 +131,28 @@ Instruction* ReduceOverElements(Builder& b, const Window& window, Instruction* x
   return b.Slice(b.Reshape(b.Reduce(terms, init, offsets, reducer), joined), first_phases, limits);
 }
 
+// Windows that overlap have the totals of their lines in common. This reduces `x` along each
+// dimension in which that halves the work, and takes that dimension out of the window.
+Instruction* ReduceSharedLines(Builder& b, Window& window, Instruction* x, Opcode reducer,
+                               const Dims& positions) {
+  constexpr double kTermsForAStore = 16;
+  for (int64_t d = 0; d < std::ssize(positions) && Product(window.base_dilation) == 1; ++d) {
+    Dims lines = x->dims();
+    lines[d] = positions[d];
+    const auto size = static_cast<double>(window.size[d]);
+    const double whole = static_cast<double>(Product(positions)) * window.element_count();
+    const double split = Product(lines) * (size + kTermsForAStore) + whole / size;
+    if (2 * split >= whole) continue;
+    Window line = Window::Dense(Dims(positions.size(), 1));
+    for (const auto field :
+         {&Window::size, &Window::stride, &Window::low, &Window::high, &Window::dilation}) {
+      std::swap((line.*field)[d], (window.*field)[d]);
+    }
+    x = ReduceOverElements(b, line, x, b.Constant(NeutralOf(reducer, x->type())), reducer, lines);
+  }
+  return x;
+}
+
 Instructions ReduceWindows(const Instruction& reduce, Builder& b) {
   const size_t count = reduce.operands.size() / 2;
   Instructions inputs = OperandRange(reduce, 0, count);
@@ -151,6 +173,7 @@ Instructions ReduceWindows(const Instruction& reduce, Builder& b) {
   if (known) {
     Instruction* x = TakeInHoles(window, inputs[0], *inits[0], *known);
     x = b.Convert(x, AccumulatorType(*known, x->type()));
+    x = ReduceSharedLines(b, window, x, *known, starts[0]->dims());
     x = ReduceOverElements(b, window, x, Widen(b, inits[0], x->type()), *known, starts[0]->dims());
     return Instructions{b.Convert(x, inits[0]->type())};
   }

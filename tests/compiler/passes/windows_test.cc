@@ -72,6 +72,24 @@ TEST(WindowsTest, WindowsOverHolesVisitOnlyElements) {
   }
 }
 
+TEST(WindowsTest, WindowsThatOverlapShareTheirLines) {
+  const auto lowered = [](std::string_view window, std::string_view reducer) {
+    return LowerAndCompare(
+        fmt::format("x = s32[30,26] parameter(0)  i = s32[] parameter(1)"
+                    "  r = reduce-window(x, i), window={{{}}}, to_apply={}",
+                    window, reducer));
+  };
+  const auto is_split = [](std::string_view text) {
+    return text.find("windows(") != text.rfind("windows(");
+  };
+  for (const std::string_view reducer : {"add", "max"}) {
+    EXPECT_TRUE(is_split(lowered("size=11x13 pad=5_5x6_6", reducer)));
+    EXPECT_TRUE(is_split(lowered("size=13x17 pad=9_-1x0_12 stride=1x2 rhs_dilate=2x1", reducer)));
+    EXPECT_FALSE(is_split(lowered("size=10x13 stride=10x13", reducer)));
+  }
+  EXPECT_FALSE(is_split(lowered("size=11x13", "horner")));
+}
+
 TEST(WindowsTest, RunningReductionsBecomePrefixes) {
   const struct {
     std::string_view init, window, reducer, want;

@@ -135,6 +135,9 @@ TEST(SchedulesTest, Reductions) {
         y = reduce-window(p, zero), window={size=9x11}, to_apply=add)"},
       {"a large one takes a thread for each result", "columns", R"(
         x = f32[30,40] parameter(0)
+        y = f32[30,40] reduce-window(x, zero), window={size=1x61 pad=0_0x30_30}, to_apply=add)"},
+      {"a box is reduced along one side and then the other", "elementwise elementwise", R"(
+        x = f32[30,40] parameter(0)
         y = f32[30,40] reduce-window(x, zero), window={size=9x9 pad=4_4x4_4}, to_apply=add)"},
       {"a depthwise convolution needs no library", "elementwise", R"(
         x = f32[2,9,10,16] parameter(0)  w = f32[3,3,1,16] parameter(1)
