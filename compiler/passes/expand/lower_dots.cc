@@ -77,6 +77,43 @@ void SkipWidening(Side& lhs, Side& rhs) {
   }
 }
 
+// The s8 or u8 array whose values `x` has, or null.
+Instruction* BytesBehind(Instruction* x) {
+  if (x->opcode == Opcode::kConvert && x->type() == Type::kS32) x = x->operands[0];
+  return x->type() == Type::kS8 || x->type() == Type::kU8 ? x : nullptr;
+}
+
+// Whether a product of bytes, some of them unsigned, is large enough to repay ShiftedProduct.
+bool NeedsShift(const Instruction& dot, const Side& lhs, const Side& rhs) {
+  constexpr int64_t kLeastExtent = 32;
+  const Instruction* left = BytesBehind(lhs.value);
+  const Instruction* right = BytesBehind(rhs.value);
+  return IsInteger(dot.type()) && BitWidth(dot.type()) == 32 && left && right &&
+         (left->type() == Type::kU8 || right->type() == Type::kU8) &&
+         std::min({lhs.Size(lhs.free), rhs.Size(rhs.free), lhs.Size(lhs.contracting)}) >=
+             kLeastExtent;
+}
+
+// Tensor cores are given signed bytes. An unsigned one is 128 more than a signed one, and what that
+// adds to a sum of products is 128 times the sum of the other operand's terms.
+Instruction* ShiftedProduct(Builder& b, Instruction* left, Instruction* right) {
+  constexpr int kShift = 128;
+  const auto shifted = [&](Instruction* x) {
+    if (x->type() == Type::kS8) return x;
+    return b.BitcastConvert(b.Xor(x, b.IntegerLike(x, kShift)), Type::kS8);
+  };
+  Instruction* signed_left = shifted(left);
+  Instruction* product = b.Dot(Type::kS32, signed_left, shifted(right), {{2}, {1}, {0}, {0}});
+  const auto add_sums = [&](Instruction* other, int64_t along) {
+    Instruction* sums = b.Sum(b.Convert(other, Type::kS32), {along});
+    sums = b.Mul(sums, b.IntegerLike(sums, kShift));
+    product = b.Add(product, b.Broadcast(sums, product->dims(), OtherDims(3, Dims{along})));
+  };
+  if (right->type() == Type::kU8) add_sums(signed_left, 2);
+  if (left->type() == Type::kU8) add_sums(right, 1);
+  return product;
+}
+
 // Both convert the operands, and return the type of the product.
 
 Type ConvertToFloats(Builder& b, const Instruction& dot, Side& lhs, Side& rhs) {
@@ -148,10 +185,14 @@ absl::flat_hash_set<const Instruction*> DotsToSwap(const Module& module) {
   return swapped;
 }
 
-Instruction* LowerDot(const Instruction& dot, bool swap, Precision precision, Builder& b) {
-  Side lhs = SideOf(dot, swap ? 1 : 0);
-  Side rhs = SideOf(dot, swap ? 0 : 1);
-  OrderContraction(lhs, rhs);
+Instruction* MatrixProduct(Builder& b, const Instruction& dot, Side lhs, Side rhs,
+                           Precision precision) {
+  if (NeedsShift(dot, lhs, rhs)) {
+    lhs.value = BytesBehind(lhs.value);
+    rhs.value = BytesBehind(rhs.value);
+    Instruction* left = AsMatrices(b, lhs, lhs.free, lhs.contracting);
+    return ShiftedProduct(b, left, AsMatrices(b, rhs, rhs.contracting, rhs.free));
+  }
   SkipWidening(lhs, rhs);
   const bool has_floats =
       IsFloat(dot.type()) || IsFloat(lhs.value->type()) || IsFloat(rhs.value->type());
@@ -162,7 +203,14 @@ Instruction* LowerDot(const Instruction& dot, bool swap, Precision precision, Bu
   }
   Instruction* left = AsMatrices(b, lhs, lhs.free, lhs.contracting);
   Instruction* right = AsMatrices(b, rhs, rhs.contracting, rhs.free);
-  Instruction* product = b.Dot(type, left, right, {{2}, {1}, {0}, {0}}, std::move(attributes));
+  return b.Dot(type, left, right, {{2}, {1}, {0}, {0}}, std::move(attributes));
+}
+
+Instruction* LowerDot(const Instruction& dot, bool swap, Precision precision, Builder& b) {
+  Side lhs = SideOf(dot, swap ? 1 : 0);
+  Side rhs = SideOf(dot, swap ? 0 : 1);
+  OrderContraction(lhs, rhs);
+  Instruction* product = MatrixProduct(b, dot, lhs, rhs, precision);
   product =
       b.Reshape(product, Concat(lhs.Sizes(lhs.batch), lhs.Sizes(lhs.free), rhs.Sizes(rhs.free)));
   if (swap) {

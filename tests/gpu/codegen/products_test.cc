@@ -1,4 +1,5 @@
 // Matrix products and convolutions at default precision. `$T` in a module stands for its type.
+#include <array>
 #include <random>
 #include <string>
 #include <vector>
@@ -203,6 +204,29 @@ constexpr char kFilterGradient[] = R"(
   x = $T[2,13,13,8] parameter(0)  dy = $T[2,7,7,24] parameter(1)
   dw = $T[3,3,8,24] convolution(x, dy), window={size=7x7 pad=1_1x1_1 rhs_dilate=2x2},
       dim_labels=f01b_i01o->01bf)";
+
+TEST(ProductsTest, UnsignedBytesReachTheLibraryToo) {
+  for (const auto& [left, right, result] :
+       {std::array{"u8", "s8", "s32"}, std::array{"s8", "u8", "s32"}, std::array{"u8", "u8", "s32"},
+        std::array{"u8", "u8", "u32"}}) {
+    SCOPED_TRACE(fmt::format("{} x {} = {}", left, right, result));
+    const Module module = ParseOrDie(fmt::format(R"(
+      x = {}[2,48,256] parameter(0)  w = {}[2,256,80] parameter(1)
+      dot = {}[2,48,80] dot(x, w), lhs_batch_dims={{0}}, rhs_batch_dims={{0}},
+          lhs_contracting_dims={{2}}, rhs_contracting_dims={{1}})",
+                                                 left, right, result));
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, Tiny(/*libraries=*/true)));
+    EXPECT_THAT(StepKinds(compiled.plan), testing::Contains("library"));
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+    std::vector<Literal> arguments = SmallArguments(module);
+    for (Literal& array : arguments) {
+      std::string bytes(array.bytes());
+      for (char& byte : bytes) byte = static_cast<char>(random());
+      array = Literal::FromBytes(array.type(), array.shape().dims, bytes);
+    }
+    EXPECT_TRUE(Agrees(module, compiled, arguments));
+  }
+}
 
 TEST(ProductsTest, ConvolutionsWithoutLibraries) {
   ExpectStepsAndResults({{"forward", kForward, {"tensor_product"}},
