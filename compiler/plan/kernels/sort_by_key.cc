@@ -32,16 +32,20 @@ class KeyedSortPlanner {
     std::vector<NodeId> parts;
     parts.reserve(sort_.parts.size());
     for (const KeyedSort::Part& part : sort_.parts) parts.push_back(graph.Given(part.type, 0));
-    const SortKey key = sort_.key(graph, parts);
-    const std::vector<NodeId> behind_key = graph.Reachable({&key.node, 1});
+    std::vector<NodeId> words;
+    for (const SortKey& word : sort_.key(graph, parts)) {
+      words.push_back(word.node);
+      passes_.push_back(CeilDiv(word.bits, kRadixBits));
+    }
+    const std::vector<NodeId> behind_key = graph.Reachable(words);
     for (size_t i = 0; i < parts.size(); ++i) {
       is_carried_.push_back(sort_.parts[i].result != kNoBuffer ||
                             std::ranges::binary_search(behind_key, parts[i]));
     }
-    passes_ = CeilDiv(key.bits, kRadixBits);
   }
 
   DraftSequence Plan() && {
+    if (passes_.size() > 1) AddRadixPasses();
     while (!is_done_) {
       if (length() <= target_.max_threads_per_block / 4) {
         AddNetwork();
@@ -68,8 +72,8 @@ class KeyedSortPlanner {
     return parts;
   }
 
-  NodeId Key(KernelBuilder& builder) const {
-    return sort_.key(builder.graph(), Read(builder, builder.variable(1))).node;
+  NodeId Key(KernelBuilder& builder, size_t word = 0) const {
+    return sort_.key(builder.graph(), Read(builder, builder.variable(1)))[word].node;
   }
 
   // Stores at `rank` what `move` makes of each part that is needed.
@@ -192,7 +196,7 @@ class KeyedSortPlanner {
     builder.AddReduction({.terms = {Key(builder)}}, {}, 0);
     Permute(builder, builder.variable(1), true, length());
     Kernel& kernel = builder.kernel();
-    kernel.schedule = RadixSortSchedule{length(), items, passes_};
+    kernel.schedule = RadixSortSchedule{length(), items, passes_[0]};
     kernel.threads = threads;
     kernel.blocks = rows();
     kernel.dynamic_shared_bytes = shared_bytes;
@@ -219,11 +223,13 @@ class KeyedSortPlanner {
     const int64_t tiles = CeilDiv(length(), wanted * threads * items);
     const RadixSegments segments{length(), CeilDiv(length(), tiles * threads * items), tiles,
                                  items};
-    for (int64_t pass = 0; pass < passes_; ++pass)
-      AddRadixPass(pass, segments, threads, shared_bytes(threads, items));
+    for (size_t word = passes_.size(); word-- > 0;) {
+      for (int64_t pass = 0; pass < passes_[word]; ++pass)
+        AddRadixPass(word, pass, segments, threads, shared_bytes(threads, items));
+    }
   }
 
-  void AddRadixPass(int64_t pass, const RadixSegments& segments, int64_t threads,
+  void AddRadixPass(size_t word, int64_t pass, const RadixSegments& segments, int64_t threads,
                     int64_t scatter_bytes) {
     const int64_t counters = segments.segments * kRadixDigits;
     const BufferId counts = scope_.draft.Temp(rows() * counters * ByteWidth(Type::kS32));
@@ -236,7 +242,7 @@ class KeyedSortPlanner {
       KernelBuilder builder(scope_, {rows(), length(), counters});
       Graph& graph = builder.graph();
       Kernel& kernel = builder.kernel();
-      const NodeId digit = Digit(graph, Key(builder), builder.Load(shift, Type::kU32, 0));
+      const NodeId digit = Digit(graph, Key(builder, word), builder.Load(shift, Type::kU32, 0));
       const Index counter = builder.variable(0) * counters + builder.variable(2);
       if (is_count) {
         const Reduction& count = builder.AddReduction({.terms = {digit}}, {&digit, 1}, 0);
@@ -245,7 +251,7 @@ class KeyedSortPlanner {
       } else {
         builder.AddReduction(
             {.terms = {digit}, .inits = {builder.Load(counts, Type::kS32, counter)}}, {}, 0);
-        Permute(builder, builder.variable(1), pass + 1 == passes_, length());
+        Permute(builder, builder.variable(1), word == 0 && pass + 1 == passes_[0], length());
         kernel.schedule = RadixScatterSchedule{segments};
       }
       kernel.threads = threads;
@@ -265,7 +271,7 @@ class KeyedSortPlanner {
   const Target& target_;
   KeyedSort sort_;                // What remains to be done.
   std::vector<bool> is_carried_;  // For each part: whether a result or the key needs it.
-  int64_t passes_ = 0;
+  Dims passes_;                   // For each word of the key.
   bool is_done_ = false;
   DraftSequence steps_;
 };

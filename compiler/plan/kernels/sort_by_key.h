@@ -21,7 +21,8 @@ struct KeyedSort {
 
   Axis axis;
   std::vector<Part> parts;
-  std::function<SortKey(Graph&, std::span<const NodeId> parts)> key;
+  // In words, the most significant first. Only radix passes take more than one.
+  std::function<std::vector<SortKey>(Graph&, std::span<const NodeId> parts)> key;
   int64_t kept = 0;           // The ranks that have to be written.
   int64_t result_length = 0;  // Of a row of the results, which is at least that.
   bool from_end = false;      // Whether rank 0 is at the end of such a row.

@@ -2,6 +2,7 @@
 // shared memory. Longer rows are sorted tile by tile, and then merged by steps between tiles, each
 // round of which ends with a kernel that works within them.
 #include <algorithm>
+#include <bit>
 
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/kernels.h"
@@ -11,7 +12,12 @@
 namespace hlod::plan {
 namespace {
 
-constexpr int64_t kTileBytes = 48 << 10;
+// Of a network, whose elements have `bytes` each.
+int64_t LargestTile(int64_t bytes, const Target& target) {
+  constexpr int64_t kTileBytes = 48 << 10;
+  return PowerOfTwoAtMost(
+      std::clamp<int64_t>(kTileBytes / bytes, 2, 4 * target.max_threads_per_block));
+}
 
 bool CountsAlong(const Instruction& value, int64_t dimension) {
   const Dims& listed = value.list(Attr::kDimensions);
@@ -33,8 +39,7 @@ class NetworkPlanner {
     if (sort.flag(Attr::kIsStable)) ChooseTieBreaker();
     int64_t bytes = 0;
     for (const Type type : types_) bytes += ByteWidth(type);
-    const int64_t threads = scope.target.max_threads_per_block;
-    tile_ = PowerOfTwoAtMost(std::clamp<int64_t>(kTileBytes / bytes, 2, 4 * threads));
+    tile_ = LargestTile(bytes, scope.target);
   }
 
   DraftSequence Plan(absl::FunctionRef<bool(BufferId)> is_needed) {
@@ -139,7 +144,8 @@ class NetworkPlanner {
   int64_t tile_ = 0;  // The largest that fits.
 };
 
-bool HasKey(const Instruction& sort) {
+// A key of several words takes a pass over memory for each digit, which a short network beats.
+bool IsBetterByKey(const Instruction& sort, const Target& target) {
   Graph graph;
   std::vector<NodeId> parts;
   int64_t bytes = 0;
@@ -147,8 +153,14 @@ bool HasKey(const Instruction& sort) {
     parts.push_back(graph.Given(operand->type(), 0));
     bytes += ByteWidth(operand->type());
   }
-  return bytes <= kMaxKeyedBytes && FitsS32({0, AxisOf(sort).along}) &&
-         ComparatorKey(graph, *sort.called[0], parts).has_value();
+  const int64_t length = AxisOf(sort).along;
+  if (bytes > kMaxKeyedBytes || !FitsS32({0, length})) return false;
+  const std::vector<SortKey> key = ComparatorKey(graph, *sort.called[0], parts);
+  if (key.size() <= 1) return !key.empty();
+  int64_t digits = 0;
+  for (const SortKey& word : key) digits += CeilDiv(word.bits, kRadixBits);
+  const int64_t rounds = std::bit_width<uint64_t>((length - 1) / LargestTile(bytes, target));
+  return 2 * digits < rounds * (rounds + 3) / 2;
 }
 
 KeyedSort AsKeyedSort(const Scope& scope, const Instruction& sort,
@@ -157,8 +169,9 @@ KeyedSort AsKeyedSort(const Scope& scope, const Instruction& sort,
   // The end of a stable sort is the start of the opposite sort of the reversed row.
   const bool from_end = sort.flag(Attr::kKeptFromEnd);
   const auto key = [&sort, from_end](Graph& graph, std::span<const NodeId> parts) {
-    const SortKey forward = ComparatorKey(graph, *sort.called[0], parts).value_or(SortKey{});
-    return from_end ? Reversed(graph, forward) : forward;
+    std::vector<SortKey> words = ComparatorKey(graph, *sort.called[0], parts);
+    for (SortKey& word : words) word = from_end ? Reversed(graph, word) : word;
+    return words;
   };
   KeyedSort keyed{axis, {}, key, sort.integer(Attr::kKept), axis.along, from_end};
   auto result = scope.BuffersOf(sort).begin();
@@ -177,7 +190,8 @@ KeyedSort AsKeyedSort(const Scope& scope, const Instruction& sort,
 
 DraftSequence SortKernels(const Scope& scope, const Instruction& sort,
                           absl::FunctionRef<bool(BufferId)> is_needed) {
-  if (HasKey(sort)) return KeyedSortKernels(scope, AsKeyedSort(scope, sort, is_needed));
+  if (IsBetterByKey(sort, scope.target))
+    return KeyedSortKernels(scope, AsKeyedSort(scope, sort, is_needed));
   return NetworkPlanner(scope, sort).Plan(is_needed);
 }
 

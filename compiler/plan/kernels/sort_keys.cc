@@ -148,21 +148,24 @@ SortKey Reversed(Graph& graph, SortKey key) {
   return {graph.Binary(Opcode::kXor, key.node, ones), key.bits};
 }
 
-std::optional<SortKey> ComparatorKey(Graph& graph, const Computation& comparator,
-                                     std::span<const NodeId> parts) {
+std::vector<SortKey> ComparatorKey(Graph& graph, const Computation& comparator,
+                                   std::span<const NodeId> parts) {
   const std::vector<bool> descents = Descents(comparator);
-  if (descents.empty()) return std::nullopt;
+  if (descents.empty()) return {};
   const std::vector<Criterion> criteria = Criteria(graph, comparator, parts, parts);
-  std::optional<SortKey> key;
+  std::vector<SortKey> words;
   for (size_t i = 0; i < criteria.size(); ++i) {
     NodeId value = criteria[i].lesser;
     if (IsFloat(graph[value].type) && !criteria[i].total_order) value = WithOneZero(graph, value);
     SortKey own = KeyOf(graph, value);
     if (descents[i]) own = Reversed(graph, own);
-    if (key && key->bits + own.bits > kMaxKeyBits) return std::nullopt;
-    key = key ? Concatenated(graph, *key, own) : own;
+    if (words.empty() || words.back().bits + own.bits > kMaxKeyBits) {
+      words.push_back(own);
+    } else {
+      words.back() = Concatenated(graph, words.back(), own);
+    }
   }
-  return key;
+  return words;
 }
 
 }  // namespace hlod::plan

@@ -1,8 +1,8 @@
 // Orders as unsigned numbers, which is what radix sorts and selection work on.
 #pragma once
 
-#include <optional>
 #include <span>
+#include <vector>
 
 #include "compiler/hlo/module.h"
 #include "compiler/kernel/graph.h"
@@ -19,8 +19,9 @@ SortKey KeyOf(Graph& graph, NodeId value);
 SortKey Reversed(Graph& graph, SortKey key);
 
 // The key of the element with these parts, if the comparator is f(a) < f(b) or f(a) > f(b), or
-// breaks the ties of such a comparison with more of them, within 64 bits in all.
-std::optional<SortKey> ComparatorKey(Graph& graph, const Computation& comparator,
-                                     std::span<const NodeId> parts);
+// breaks the ties of such a comparison with more of them; else nothing. It comes in words of up to
+// 64 bits, the most significant first.
+std::vector<SortKey> ComparatorKey(Graph& graph, const Computation& comparator,
+                                   std::span<const NodeId> parts);
 
 }  // namespace hlod::plan

@@ -15,7 +15,7 @@ DraftSequence TopKKernels(const Scope& scope, const Instruction& top_k) {
   };
   const auto key = [&](Graph& graph, std::span<const NodeId> parts) {
     const SortKey ascending = KeyOf(graph, parts[0]);
-    return top_k.flag(Attr::kLargest) ? Reversed(graph, ascending) : ascending;
+    return std::vector{top_k.flag(Attr::kLargest) ? Reversed(graph, ascending) : ascending};
   };
   const BufferIds& results = scope.BuffersOf(top_k);
   const int64_t k = top_k.integer(Attr::kK);

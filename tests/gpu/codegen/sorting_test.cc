@@ -256,6 +256,18 @@ TEST(SortTest, FindsKeysByTheComparatorsStructure) {
     ExpectAgrees(Sort{"2,200", "s32", comparator}.Text(), CrampedGpu(), steps);
 }
 
+TEST(SortTest, KeysOfSeveralWords) {
+  constexpr std::string_view kBoth = R"(
+    first = pred[] compare(a, b), direction=LT  tie = pred[] compare(a, b), direction=EQ
+    second = pred[] compare(c, d), direction=GT  ROOT r = or(first, pred[] and(tie, second)))";
+  Sort sort{"1,8200", "s64", kBoth, "s8"};
+  ExpectAgrees(sort.Text(), CrampedGpu(), RadixPasses(9));
+  sort.users = R"(t = get-tuple-element(s), index=1
+                  ROOT end = slice(t), slice={[0:1], [8100:8200]})";
+  ExpectAgrees(sort.Text(), CrampedGpu(), RadixPasses(9) + " elementwise");
+  ExpectAgrees(Sort{"2,200", "s64", kBoth, "s8"}.Text(), CrampedGpu(), "sort");
+}
+
 TEST(SortTest, SidesThatDifferHaveNoKey) {
   const Sort sort{"2,200", "s32", "ROOT r = pred[] compare(a, d), direction=LT"};
   ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(ParseOrDie(sort.Text())));
