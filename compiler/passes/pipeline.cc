@@ -114,6 +114,7 @@ Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target&
       {
           {"fuse-attention", [&](Module& m) { return FuseAttention(m, config, target); }},
           {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
+          {"shape-scatters", [&](Module& m) { return ShapeScatters(m, target); }},
           {"split-scans", [&](Module& m) { return SplitScans(m, target); }},
           {"shape-reductions", [&](Module& m) { return ShapeReductions(m, target); }},
           {"simplify", Simplify},

@@ -321,6 +321,57 @@ TEST(SchedulesTest, Scatters) {
   });
 }
 
+TEST(SchedulesTest, ManyUpdatesOfFewTotalsAreSpreadOverCopies) {
+  const struct {
+    std::string_view totals, indices, updates, numbers;
+  } kCases[] = {
+      {"f32[5]", "s32[3000]", "f32[3000]",
+       "update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},"
+       "index_vector_dim=1, to_apply=add"},
+      {"f32[3,4]", "u8[1,2101]", "f32[3,2101]",
+       "update_window_dims={0}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},"
+       "index_vector_dim=0, to_apply=max"},
+      {"s8[3,2,2]", "s64[4000,2,2]", "s8[4000,2]",
+       "update_window_dims={}, inserted_window_dims={0,2}, scatter_dims_to_operand_dims={2,0},"
+       "input_batching_dims={1}, scatter_indices_batching_dims={1}, index_vector_dim=2,"
+       "to_apply=add8"},
+  };
+  for (const auto& [totals, indices, updates, numbers] : kCases) {
+    const std::string entry = fmt::format(
+        "x = {} parameter(0)  i = {} parameter(1)  u = {} parameter(2)"
+        "  y = scatter(x, i, u), {}",
+        totals, indices, updates, numbers);
+    const Module module = ModuleOf({.entry = entry});
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.target = TinyGpu()}));
+    EXPECT_THAT(StepKinds(compiled.plan), testing::Not(testing::Contains("copy"))) << entry;
+    std::vector<Literal> arguments = SmallArguments(module);
+    // No index reaches the last total, whose sign has to stay.
+    if (totals == "f32[5]") arguments[0] = LiteralOrDie("f32[5] {1, 2, 3, 4, -0}");
+    EXPECT_TRUE(Agrees(module, compiled, arguments)) << entry;
+  }
+}
+
+TEST(SchedulesTest, WideUpdatesThatOverwriteElectTheLast) {
+  Check({
+      {.why = "complex numbers",
+       .steps = "elementwise elementwise elementwise",
+       .entry = R"(
+         x = c128[6,3] parameter(0)  i = s32[50,1] parameter(1)  u = c128[50,3] parameter(2)
+         y = scatter(x, i, u), update_window_dims={1}, inserted_window_dims={0},
+             scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=set)",
+       .callees = "set { a = c128[] parameter(0)  ROOT b = c128[] parameter(1) }"},
+      {.why = "two arrays, in windows that overlap",
+       .steps = "elementwise elementwise elementwise",
+       .entry = R"(
+         x = f32[9] parameter(0)  y = s8[9] parameter(1)  i = s32[20,1] parameter(2)
+         u = f32[20,3] parameter(3)  v = s8[20,3] parameter(4)
+         z = scatter(x, y, i, u, v), update_window_dims={1}, inserted_window_dims={},
+             scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=set)",
+       .callees = R"(set { a = f32[] parameter(0)  b = s8[] parameter(1)
+                           ROOT t = tuple(f32[] parameter(2), s8[] parameter(3)) })"},
+  });
+}
+
 TEST(SchedulesTest, AtomicSumsKeepSubnormals) {
   const Module module = ModuleOf({.entry = R"(
     x = f32[2] parameter(0)  i = s32[3,1] parameter(1)  u = f32[3] parameter(2)
