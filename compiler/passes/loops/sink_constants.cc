@@ -1,5 +1,7 @@
-// Copies small constants, their broadcasts and iotas into the loops and branches that they are
-// passed to, where they fuse with their users and can decide a trip count.
+// Copies small constants, their broadcasts, iotas and masks made of those into the loops and
+// branches that they are passed to, where they fuse with their users and can decide a trip count or
+// which tiles are skipped.
+#include <algorithm>
 #include <optional>
 #include <ranges>
 
@@ -12,8 +14,27 @@ namespace hlod::passes {
 namespace {
 
 constexpr int64_t kMaxCopiedBytes = 4096;
+constexpr int kMaxPatternSteps = 24;
+
+// Whether `value` is made from positions and scalars alone, by integer arithmetic and selects, in
+// at most `steps`.
+bool IsPattern(const Instruction& value, int& steps) {
+  if (--steps < 0) return false;
+  if (value.opcode == Opcode::kIota) return true;
+  if (value.opcode == Opcode::kConstant) return value.dims().empty();
+  const auto is_float = [](const Instruction* x) { return IsFloat(x->type()); };
+  const bool is_cheap = value.opcode == Opcode::kBroadcast || value.opcode == Opcode::kReshape ||
+                        value.opcode == Opcode::kSelect ||
+                        (IsElementwise(value) && std::ranges::none_of(value.operands, is_float));
+  return is_cheap && std::ranges::all_of(value.operands, [&](const Instruction* x) {
+           return IsPattern(*x, steps);
+         });
+}
 
 bool IsCheapToCopy(const Instruction& value) {
+  int steps = kMaxPatternSteps;
+  const bool is_mask = value.type() == Type::kPred || value.opcode == Opcode::kSelect;
+  if (is_mask && IsPattern(value, steps)) return true;
   const Instruction& source = value.opcode == Opcode::kBroadcast ? *value.operands[0] : value;
   return source.opcode == Opcode::kIota ||
          (source.opcode == Opcode::kConstant && source.shape.byte_size() <= kMaxCopiedBytes);
