@@ -29,7 +29,9 @@ Instruction* FftByLibrary(Builder& b, const Instruction& fft, int sm);
 Instruction* CholeskyByLibrary(Builder& b, const Instruction& cholesky, int sm);
 Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int sm);
 bool IsSolverTarget(std::string_view target);
-// An error for a solver call that is malformed or too large.
-StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm);
+// An error for a solver call that is malformed or too large. With `prefers_loops`, LU and Cholesky
+// factorizations are generated.
+StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm,
+                                           bool prefers_loops);
 
 }  // namespace hlod::passes

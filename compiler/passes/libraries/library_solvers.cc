@@ -124,8 +124,12 @@ Instruction* PackConjugatePairs(Builder& b, Instruction* imaginary, Instruction*
 // Convert the results.
 class SolverCall {
  public:
-  SolverCall(Builder& b, const Instruction& call, int sm)
-      : b_(b), call_(call), target_(call.attributes.bytes(Attr::kCustomCallTarget)), sm_(sm) {}
+  SolverCall(Builder& b, const Instruction& call, int sm, bool prefers_loops)
+      : b_(b),
+        call_(call),
+        target_(call.attributes.bytes(Attr::kCustomCallTarget)),
+        sm_(sm),
+        prefers_loops_(prefers_loops) {}
 
   static bool Knows(std::string_view target) {
     return std::ranges::find(kForms, target, &Form::target) != std::end(kForms);
@@ -193,14 +197,18 @@ class SolverCall {
 
   StatusOr<Instructions> Cholesky() {
     Instruction* a = Operand(0);
-    return Run(DescribeCholesky(a, Option("lower")), {}, a, {PerMatrix(a, Type::kS32)});
+    const Solver solver = DescribeCholesky(a, Option("lower"));
+    if (prefers_loops_ && LibrarySupports(solver, sm_))
+      return BuildCholesky(b_, a, Option("lower"));
+    return Run(solver, {}, a, {PerMatrix(a, Type::kS32)});
   }
 
   StatusOr<Instructions> Lu() {
     Instruction* a = Flip(b_, Operand(0));
     const int64_t r = std::min(Rows(a), Columns(a));
-    return RunFlipped(Describe(Solver::GETRF, a), {}, a,
-                      {PerMatrix(a, Type::kS32, {r}), PerMatrix(a, Type::kS32)});
+    const Solver solver = Describe(Solver::GETRF, a);
+    if (prefers_loops_ && LibrarySupports(solver, sm_)) return BuildLu(b_, Operand(0));
+    return RunFlipped(solver, {}, a, {PerMatrix(a, Type::kS32, {r}), PerMatrix(a, Type::kS32)});
   }
 
   StatusOr<Instructions> Permutation() {
@@ -441,6 +449,7 @@ class SolverCall {
   const Instruction& call_;
   const std::string& target_;
   const int sm_;
+  bool prefers_loops_;
 };
 
 const SolverCall::Form SolverCall::kForms[] = {
@@ -501,8 +510,9 @@ Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int 
 
 bool IsSolverTarget(std::string_view target) { return SolverCall::Knows(target); }
 
-StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm) {
-  return SolverCall(b, call, sm).Convert();
+StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm,
+                                           bool prefers_loops) {
+  return SolverCall(b, call, sm, prefers_loops).Convert();
 }
 
 }  // namespace hlod::passes

@@ -204,6 +204,47 @@ Instruction* WithRow(Instruction* x, Instruction* i, Formula row) {
   return b.DynamicUpdateSlice(x, row.value(), StartAt(b, kRows, i));
 }
 
+// `failures` keeps the first step, counted from 1, for which `fails` holds.
+Instruction* WithFailure(Instruction* failures, Instruction* step, Formula fails) {
+  Builder& b = fails.builder();
+  const Formula known(b, failures);
+  return Select(fails & Equal(known, 0), Formula(b, b.Broadcast(step, known.dims())) + 1, known)
+      .value();
+}
+
+// The state is (the transposed matrix, pivots, failures), so rows and columns change places here.
+Instructions EliminateBelow(Builder& b, Instruction* j, const Instructions& state) {
+  const Formula candidates(b, Strip(b, state[0], kRows, j, 1));
+  const Formula sizes = Abs(candidates.Apply(Opcode::kReal)) + Abs(candidates.Apply(Opcode::kImag));
+  const Instructions moved =
+      BringBestColumn(sizes, j, {state[0], b.Iota(Type::kS32, sizes.dims(), kColumns)});
+  const Formula a(b, moved[0]);
+  const Formula line(b, Strip(b, a.value(), kRows, j, 1));
+  const Formula pivot = Column(b, line.value(), j);
+  const Formula is_below = Distance(b, line.dims(), kColumns, j) > 0;
+  const Formula factors =
+      Select(is_below & !Equal(Beside(pivot, line), 0), line / Beside(pivot, line), line);
+  const Formula is_open = Beside(is_below, a) & (Distance(b, a.dims(), kRows, j) > 0);
+  const Formula rest = a - Beside(Column(b, a.value(), j), a) * Beside(factors, a);
+  return {WithRow(Select(is_open, rest, a).value(), j, factors),
+          WithColumn(state[1], j, Column(b, moved[1], j) + 1),
+          WithFailure(state[2], j, Equal(pivot, 0))};
+}
+
+// Finishes column j of a lower Cholesky factor. The state is (a, failures).
+Instructions FactorColumn(Builder& b, Instruction* j, const Instructions& state) {
+  const Formula a(b, state[0]);
+  const Formula column = Column(b, a.value(), j);
+  const Formula pivot = Formula(b, Strip(b, column.value(), kRows, j, 1)).As(RealPart(a.type()));
+  const Formula root = Beside(Sqrt(pivot).As(a.type()), column);
+  const Formula below = Distance(b, column.dims(), kRows, j);
+  const Formula done = Select(below < 0, column, Select(below < 1, root, column / root));
+  const Formula right = Distance(b, a.dims(), kColumns, j);
+  const Formula rest = a - Beside(done, a) * Beside(Adjoint(done), a);
+  return {WithColumn(Select((right > 0) & (Beside(below, a) >= right), rest, a).value(), j, done),
+          WithFailure(state[1], j, !(pivot > 0))};
+}
+
 // Of the open row and the next one, the better pivot becomes row k, and the other stays open. The
 // state is (system, the open row, its share).
 Instructions EliminateRow(Builder& b, Instruction* k, const Instructions& state) {
@@ -242,6 +283,30 @@ Instructions SubstituteRow(Builder& b, Instruction* step, const Instructions& st
 }
 
 }  // namespace
+
+Instructions BuildLu(Builder& b, Instruction* a) {
+  Instruction* turned = Transposed(b, AsMatrices(b, a));
+  const Dims& dims = turned->dims();
+  const int64_t steps = std::min(dims[kRows], dims[kColumns]);
+  const Instructions results = b.For(
+      steps,
+      {turned, b.Full(Type::kS32, {dims[0], 1, steps}, 0), b.Full(Type::kS32, {dims[0], 1, 1}, 0)},
+      EliminateBelow);
+  const Dims batch(a->dims().begin(), a->dims().end() - 2);
+  return {ShapedLike(b, Transposed(b, results[0]), a),
+          b.Reshape(results[1], Concat(batch, Dims{steps})), b.Reshape(results[2], batch)};
+}
+
+// The transpose of a Hermitian matrix has the transposed factor, in the other triangle.
+Instructions BuildCholesky(Builder& b, Instruction* a, bool lower) {
+  const auto orient = [&](Instruction* x) { return lower ? x : Transposed(b, x); };
+  Instruction* given = orient(AsMatrices(b, a));
+  const Dims& dims = given->dims();
+  const Instructions results =
+      b.For(dims[kRows], {given, b.Full(Type::kS32, {dims[0], 1, 1}, 0)}, FactorColumn);
+  return {ShapedLike(b, orient(results[0]), a),
+          b.Reshape(results[1], Dims(a->dims().begin(), a->dims().end() - 2))};
+}
 
 Instruction* BuildCholeskyUpdate(Builder& b, Instruction* factor, Instruction* vector) {
   const Instructions state = {AsMatrices(b, factor), AsRows(b, vector)};

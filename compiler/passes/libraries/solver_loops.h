@@ -1,11 +1,19 @@
-// The parts of JAX's solver calls that no library of NVIDIA's has, as loops over the rows or the
-// columns of a whole batch at once. The matrices are not empty. They may hold complex arithmetic,
-// for ExpandComplex.
+// JAX's solver calls that no library of NVIDIA's has, or that are better without one, as loops over
+// the rows or the columns of a whole batch at once. The matrices are not empty. They may hold
+// complex arithmetic, for ExpandComplex.
 #pragma once
 
 #include "compiler/hlo/builder.h"
 
 namespace hlod::passes {
+
+// LAPACK's getrf: both factors in one matrix, the row that each step took counted from 1, and the
+// first step whose pivot was zero, or 0.
+Instructions BuildLu(Builder& b, Instruction* a);
+
+// LAPACK's potrf: the matrix with its factor in one triangle, and the first step whose pivot was
+// not positive, or 0.
+Instructions BuildCholesky(Builder& b, Instruction* a, bool lower);
 
 // The upper factor of transpose(factor) factor + vector transpose(vector), for real arrays.
 Instruction* BuildCholeskyUpdate(Builder& b, Instruction* factor, Instruction* vector);

@@ -1,4 +1,5 @@
 // JAX's solver calls that hlod generates loops for, and every solver call on empty arrays.
+#include <algorithm>
 #include <cmath>
 #include <complex>
 
@@ -75,6 +76,59 @@ TEST(SolverCallsTest, PivotedQrOfBatchesOfAnyShapeAndSize) {
     arguments[0] = eval::Convert(wide, arguments[0].type());
     for (int32_t& leads : arguments[1].mutable_data<int32_t>()) leads = leads == 3;
     ExpectAgreement(module, arguments, 1e-5);
+  }
+}
+
+// Gives what a factorization gives, from the last of a loop's two turns.
+Module InALoop(std::string_view matrices, std::string_view results, std::string_view call) {
+  return ParseOrDie(fmt::format(R"(HloModule m
+    again {{ s = (s32[], {0}, {1}) parameter(0)  i = get-tuple-element(s), index=0
+             ROOT go = compare(i, s32[] constant(2)), direction=LT }}
+    turn {{ s = (s32[], {0}, {1}) parameter(0)  i = get-tuple-element(s), index=0
+            a = get-tuple-element(s), index=1  r = {1} custom-call(a), {2}
+            ROOT t = tuple(add(i, s32[] constant(1)), add(a, a), r) }}
+    ENTRY e {{ a = {0} parameter(0)  none = {1} parameter(1)  s = tuple(s32[] constant(0), a, none)
+               w = while(s), condition=again, body=turn  ROOT r = get-tuple-element(w), index=2 }})",
+                                matrices, results, call));
+}
+
+void ExpectGenerated(const Module& module, const std::vector<Literal>& arguments) {
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+  EXPECT_EQ(std::ranges::count(StepKinds(compiled.plan), "resident_loop"), 1);
+  EXPECT_TRUE(Agrees(module, compiled, arguments, 1e-12));
+}
+
+TEST(SolverCallsTest, SmallLusInALoopAreGenerated) {
+  constexpr std::string_view kCall = R"(custom_call_target="cusolver_getrf_ffi")";
+  for (const auto& [type, m, n] : {std::tuple{"f64", 8, 8}, {"f64", 3, 5}, {"c128", 6, 2}}) {
+    const std::string a = fmt::format("{}[7,{},{}]", type, m, n);
+    const Module module =
+        InALoop(a, fmt::format("({}, s32[7,{}], s32[7])", a, std::min(m, n)), kCall);
+    ExpectGenerated(module, NormalArguments(module));
+  }
+  const Module module = InALoop("f64[3,3]", "(f64[3,3], s32[3], s32[])", kCall);
+  std::vector<Literal> singular = NormalArguments(module);
+  singular[0] = LiteralOrDie("f64[3,3] {{1,2,3}, {-2,-4,1}, {2,4,8}}");
+  ExpectGenerated(module, singular);
+}
+
+TEST(SolverCallsTest, SmallCholeskyFactorsInALoopAreGenerated) {
+  for (const bool lower : {true, false}) {
+    const Module module = InALoop(
+        "c128[3,3]", "(c128[3,3], s32[])",
+        fmt::format(R"(custom_call_target="cusolver_potrf_ffi", backend_config={{lower = {}}})",
+                    lower));
+    std::vector<Literal> arguments = NormalArguments(module);
+    // The two triangles are of different matrices.
+    arguments[0] = LiteralOrDie(
+        "c128[3,3] {{(9,0), (1,2), (0,-1)}, {(2,1), (8,0), (3,1)}, {(-1,1), (1,-2), (7,0)}}");
+    ExpectGenerated(module, arguments);
+
+    arguments[0] = LiteralOrDie(
+        "c128[3,3] {{(1,0), (2,0), (0,0)}, {(2,0), (1,0), (0,0)}, {(0,0), (0,0), (-1,0)}}");
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+    ASSERT_OK_AND_ASSIGN(const std::vector<Literal> results, Emulate(compiled, arguments));
+    EXPECT_EQ(results[1].IntegerAt(0), 2);
   }
 }
 
