@@ -110,7 +110,21 @@ class StorageChooser {
     }
   }
 
+  // Many operands, each within the limit, would add up to a kernel that takes minutes to assemble.
+  void StoreHeavyOperands(const Instruction& instruction) {
+    const auto weight = [&](const Instruction* x) {
+      return stored_[x->id] ? 0 : estimates_[x->id].weight / std::max(users_[x->id], 1);
+    };
+    double total = 0;
+    for (const Instruction* operand : FusedOperands(instruction)) total += weight(operand);
+    if (total <= 2 * kMaxWeight) return;
+    for (const Instruction* operand : FusedOperands(instruction)) {
+      if (!IsView(*operand) && weight(operand) > kMaxWeight / 8) stored_[operand->id] = true;
+    }
+  }
+
   void EstimateCost(const Instruction& instruction) {
+    StoreHeavyOperands(instruction);
     if (stored_[instruction.id]) return;
     Estimate& estimate = estimates_[instruction.id];
     const bool is_free = IsView(instruction) || instruction.opcode == Opcode::kConstant;

@@ -227,6 +227,21 @@ TEST(SchedulesTest, StateStaysInPlaceThroughBranches) {
   }
 }
 
+TEST(SchedulesTest, ThousandsOfArraysAreJoinedInPieces) {
+  std::string entry;
+  std::string names = "p0";
+  for (int i = 0; i < 4200; ++i) {
+    entry += fmt::format("p{0} = f32[{1}] parameter({0}) ", i, 1 + i % 3);
+    if (i > 0) names += fmt::format(", p{}", i);
+  }
+  entry += fmt::format("y = concatenate({}), dimensions={{0}}", names);
+  const Module module = ModuleOf({.entry = entry});
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+  EXPECT_THAT(StepKinds(compiled.plan),
+              testing::SizeIs(testing::AllOf(testing::Gt(8), testing::Lt(40))));
+  EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module)));
+}
+
 TEST(SchedulesTest, BranchesNestHundredsDeep) {
   constexpr int kLevels = 300;
   std::string callees =
