@@ -1,3 +1,4 @@
+// A buffer's shares in its memory, and PJRT's questions about it.
 #include "clients/pjrt/buffer.h"
 
 #include "clients/pjrt/entry.h"

@@ -1,3 +1,4 @@
+// Opens the device that the environment names, and answers for the client.
 #include "clients/pjrt/client.h"
 
 #include <algorithm>
@@ -22,7 +23,7 @@ StatusOr<Queue*> OpenQueue() {
   if (wanted == "emulator") return Queue::OpenEmulator();
   if (wanted != "gpu")
     return InvalidArgument("HLOD_DEVICE is `gpu` or `emulator`, not `{}`", wanted);
-  const StatusOr<Queue*> gpu = Queue::OpenGpu();
+  StatusOr<Queue*> gpu = Queue::OpenGpu();
   if (!absl::IsUnavailable(gpu.status())) return gpu;
   return WithHint(Unavailable("hlod finds no GPU: {}", Message(gpu.status())),
                   "HLOD_DEVICE=emulator runs the program on the CPU, slowly");

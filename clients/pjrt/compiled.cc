@@ -1,3 +1,4 @@
+// Lines a plan's leaves up with the caller's arrays and tokens, and stores an executable.
 #include "clients/pjrt/compiled.h"
 
 #include <algorithm>
@@ -92,7 +93,7 @@ StatusOr<Saved> Deserialize(std::string_view bytes) {
 }
 
 StatusOr<std::shared_ptr<const Compiled>> Compiled::From(Saved saved, int sm) {
-  const auto compiled = std::make_shared<Compiled>(std::move(saved));
+  auto compiled = std::make_shared<Compiled>(std::move(saved));
   const Compilation& compilation = compiled->saved.compilation;
   ASSIGN_OR_RETURN(compiled->artifact, ReadArtifact(compilation.artifact.view(), sm));
   const launch::Plan& plan = compiled->artifact.plan;

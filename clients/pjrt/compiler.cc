@@ -1,8 +1,10 @@
+// Asks for a program by its nickname, and converts it to text only if that is unknown.
 #include "clients/pjrt/compiler.h"
 
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
+#include <span>
 #include <utility>
 
 #include <unistd.h>
@@ -144,7 +146,8 @@ StatusOr<Compiler::Text> Compiler::ToText(const Bytes& program, bool with_locati
       text = ResourceExhausted("the host has no memory for the program's text");
     }
   };
-  options_.converter(program.view().data(), program.size(), with_locations ? 1 : 0, reply, &text);
+  const std::span bytecode(program.view());
+  options_.converter(bytecode.data(), bytecode.size(), with_locations ? 1 : 0, reply, &text);
   return text;
 }
 

@@ -1,3 +1,4 @@
+// PJRT's errors and named values.
 #include "clients/pjrt/entry.h"
 
 #include <exception>

@@ -1,3 +1,4 @@
+// Answers for an event from its moment.
 #include "clients/pjrt/event.h"
 
 #include "clients/pjrt/entry.h"

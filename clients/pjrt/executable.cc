@@ -1,3 +1,4 @@
+// Compiles and loads executables, and describes their arrays, memory and cost.
 #include "clients/pjrt/executable.h"
 
 #include <algorithm>

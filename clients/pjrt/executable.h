@@ -23,7 +23,7 @@ struct PJRT_Executable {
     std::vector<PJRT_Layouts_MemoryLayout*> layouts;
   };
 
-  explicit PJRT_Executable(std::shared_ptr<const hlod::pjrt::Compiled> compiled);
+  explicit PJRT_Executable(std::shared_ptr<const hlod::pjrt::Compiled> shared);
 
   const std::shared_ptr<const hlod::pjrt::Compiled> compiled;
   Lists parameters;

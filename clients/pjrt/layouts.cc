@@ -1,3 +1,4 @@
+// Gives the layouts of buffers and executables as text.
 #include "clients/pjrt/layouts.h"
 
 #include "clients/pjrt/buffer.h"

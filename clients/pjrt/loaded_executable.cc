@@ -1,3 +1,4 @@
+// PJRT's functions on a loaded executable.
 #include "clients/pjrt/loaded_executable.h"
 
 #include <string_view>

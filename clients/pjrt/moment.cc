@@ -1,3 +1,4 @@
+// The watcher's thread, which takes the earliest moment first.
 #include "clients/pjrt/moment.h"
 
 #include <thread>

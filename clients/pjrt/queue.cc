@@ -1,3 +1,4 @@
+// Turns on the device, each ending with a marker.
 #include "clients/pjrt/queue.h"
 
 #include <utility>

@@ -1,3 +1,4 @@
+// Checks the arguments, finds memory for the results, donates, and queues the program.
 #include "clients/pjrt/run.h"
 
 #include <algorithm>

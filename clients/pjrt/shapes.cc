@@ -1,3 +1,4 @@
+// The table of element types, and the strided copy.
 #include "clients/pjrt/shapes.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Lends memory and borrows it, and orders the other library's stream with ours.
 #include "clients/pjrt/sharing.h"
 
 #include <bit>

@@ -1,3 +1,4 @@
+// Fills the ring's segments in turn, and waits before it reuses one.
 #include "clients/pjrt/staging.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Takes memory from the spares or the pool, gives it back, and counts it.
 #include "clients/pjrt/storage.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Uploads through the staging ring, and reads once an array is written.
 #include "clients/pjrt/transfer.h"
 
 #include <algorithm>

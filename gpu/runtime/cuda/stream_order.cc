@@ -1,3 +1,4 @@
+// A Marker as a CUDA event, and a MemoryPool as one of the driver's.
 #include "gpu/runtime/cuda/stream_order.h"
 
 #include <atomic>
