@@ -33,8 +33,8 @@ Status RefuseCustomCall(const std::string& target) {
   return WithHint(Unimplemented("the custom call `{}` needs code from outside the module", target),
                   is_pallas ? "it is a Pallas kernel, which only XLA compiles: give `pallas_call` "
                               "`interpret=True`, or run this function with XLA"
-                            : fmt::format("register a handler for it with jax.ffi, or compile with "
-                                          "`--handler {}` and serve it through libhlod",
+                            : fmt::format("under JAX_PLATFORMS=hlod, register a handler for it "
+                                          "with jax.ffi; for libhlod, compile with `--handler {}`",
                                           target));
 }
 

@@ -316,7 +316,7 @@ def test_a_custom_call_that_only_jax_has_falls_back_with_one_warning():
             assert jitted(matrix).ravel().tolist() == [3]
     assert [warning.category for warning in caught] == [hlod.FallbackWarning]
     assert re.fullmatch(
-        r"(?s)factor: .*the custom call `lapack_spotrf_ffi` .*\n  it runs under jax.jit instead",
+        r"(?s)factor:.* the custom call `lapack_spotrf_ffi` .*\n  it runs under jax.jit instead",
         str(caught[0].message),
     )
 
