@@ -73,7 +73,9 @@ void DefineBuffers(PJRT_Api& api) {
   });
   Define(api.PJRT_Buffer_OnDeviceSizeInBytes,
          [](auto& args) { args.on_device_size_in_bytes = BytesOf(args.buffer->shape()); });
-  Define(api.PJRT_Buffer_IsOnCpu, [](auto& args) { args.is_on_cpu = false; });
+  // NumPy then views the memory, once it is written.
+  Define(api.PJRT_Buffer_IsOnCpu,
+         [](auto& args) { args.is_on_cpu = args.buffer->kind() == MemoryKind::kPinnedHost; });
   Define(api.PJRT_Buffer_Device, [](auto& args) { args.device = &args.buffer->client().device; });
   Define(api.PJRT_Buffer_Memory,
          [](auto& args) { args.memory = args.buffer->client().memory(args.buffer->kind()); });

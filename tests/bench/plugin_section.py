@@ -33,7 +33,7 @@ def plugin(bench: Bench) -> Rows:
     def add(name: str, unit: str, xla: float, hlod: float) -> None:
         rows.append({"name": name, "unit": unit, "xla": xla, "hlod": hlod, "speedup": xla / hlod})
 
-    with bench.daemon("--worker-niceness=0") as daemon:  # As XLA runs.
+    with bench.daemon() as daemon:
         emulator = {
             "JAX_PLATFORMS": "hlod",
             "HLOD_DEVICE": "emulator",

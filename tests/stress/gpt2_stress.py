@@ -14,15 +14,15 @@ import tempfile
 import time
 from pathlib import Path
 
+# JAX looks for plug-ins on the path that it is imported with.
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "clients" / "python"))
+
+import hlod
 import jax
 import jax.numpy as jnp
 import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "clients" / "python"))
-
-import hlod
 
 MODEL = "distilbert/distilgpt2"
 LAYERS, HEADS = 6, 12

@@ -76,6 +76,15 @@ def test_pinned_memory_outlives_its_copies():
     np.testing.assert_array_equal(back, 2 * ONES)
 
 
+def test_numpy_views_pinned_memory_once_it_is_written():
+    on_host = add(ONES, ONES).sharding.with_memory_kind("pinned_host")
+    pinned = jax.device_put(add(ONES, ONES), on_host)
+    view = np.asarray(pinned)
+    assert view.ctypes.data == pinned.unsafe_buffer_pointer()
+    del pinned
+    np.testing.assert_array_equal(view, 2 * ONES)
+
+
 class Neighbour:
     """Another library in the process, with a stream of its own."""
 
