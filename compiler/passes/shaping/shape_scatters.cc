@@ -107,8 +107,8 @@ Instruction* ElectLastUpdates(const Instruction& scatter, Builder& b) {
 
 }  // namespace
 
-Status ShapeScatters(Module& module, const Target& target) {
-  return Rewrite(module, {Opcode::kScatter}, [&](Instruction& scatter, Builder& b) -> Instruction* {
+Status ShapeScatters(Module& core, const Target& target) {
+  return Rewrite(core, {Opcode::kScatter}, [&](Instruction& scatter, Builder& b) -> Instruction* {
     const Shape& updates = scatter.operands.back()->shape;
     const int64_t count = updates.element_count();
     if (scatter.flag(Attr::kUniqueIndices) || count > std::numeric_limits<int32_t>::max())
