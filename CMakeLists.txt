@@ -21,6 +21,7 @@ hlod_add_folders(
   compiler/eval
   compiler/launch
   compiler/kernel
+  compiler/timing
   compiler/passes
   compiler/plan
   gpu/toolkit

@@ -136,8 +136,9 @@ void CheckFlags(Flags& flags) {
 void InspectFlags(Flags& flags) {
   flags.Files("ARTIFACT", "A .hlox file", /*many=*/false);
   CLI::Option* html = flags.Switch("--html", &Options::html, "Print one page for a browser");
-  flags.Switch("--ptx", &Options::ptx, "Print each kernel's PTX")->excludes(html);
-  flags.Text("--kernel", &Options::kernel, "Print this kernel's PTX")->excludes(html);
+  CLI::Option* json = flags.JsonSwitch()->excludes(html);
+  flags.Switch("--ptx", &Options::ptx, "Print each kernel's PTX")->excludes(html, json);
+  flags.Text("--kernel", &Options::kernel, "Print this kernel's PTX")->excludes(html, json);
   flags.Path("--module", &Options::module, "Name the steps after the module that it was made from")
       ->type_name("FILE");
   flags.Path("-o,--output", &Options::output, "Write to a file instead of printing")

@@ -1,10 +1,11 @@
-// `inspect`: an artifact's config, steps, kernels and buffers as text.
+// `inspect`: an artifact's config, steps, kernels and buffers as text, and its steps as JSON.
 #include <algorithm>
 #include <filesystem>
 
 #include "clients/hloc/commands.h"
 #include "clients/hloc/name_steps.h"
 #include "clients/hloc/page.h"
+#include "clients/hloc/step_text.h"
 #include "clients/hloc/timeline.h"
 #include "compiler/launch/signature.h"
 #include "gpu/artifact/artifact.h"
@@ -61,6 +62,7 @@ void DescribeSteps(const Artifact& artifact, const launch::Sequence& sequence, i
     text += fmt::format("{:{}}{}  ({}) -> ({}), {}", "", indent, Action(artifact.plan, step),
                         BufferList(step.inputs()), BufferList(step.outputs()),
                         HumanBytes(step.bytes_moved()));
+    if (step.has_estimate()) text += ", " + DescribeEstimate(step.estimate());
     for (const uint32_t origin : step.origins()) {
       if (origin < artifact.names.size()) text += " %" + Printable(artifact.names[origin].name);
     }
@@ -111,10 +113,44 @@ std::string DescribeBuffers(const launch::Plan& plan) {
 
 std::string Describe(const Artifact& artifact) {
   const launch::Plan& plan = artifact.plan;
-  std::string text = DescribeConfig(plan) + DescribeLeaves("parameters", "arg", plan.parameters()) +
-                     DescribeLeaves("results", "out", plan.results()) + "steps\n";
+  std::string text = DescribeConfig(plan);
+  if (plan.has_estimate()) text += fmt::format("  {}\n", DescribeEstimate(plan.estimate()));
+  text += DescribeLeaves("parameters", "arg", plan.parameters()) +
+          DescribeLeaves("results", "out", plan.results()) + "steps\n";
   DescribeSteps(artifact, plan.steps(), 2, text);
   return text + DescribeKernels(artifact) + DescribeBuffers(plan);
+}
+
+Json StepAsJson(const Artifact& artifact, const TimelineStep& placed) {
+  const launch::Step& step = *placed.step;
+  Json json = {{"action", ActionName(step)},
+               {"depth", placed.depth},
+               {"runs", placed.runs ? Json(*placed.runs) : Json()},
+               {"bytes_moved", step.bytes_moved()}};
+  if (step.has_estimate()) json.update(EstimateFields(step.estimate()));
+  if (step.has_library()) json["problem"] = DescribeProblem(step.library());
+  if (step.has_kernel()) {
+    const launch::Kernel& kernel = artifact.plan.kernels(step.kernel());
+    json.update({{"kernel", kernel.name()}, {"schedule", kernel.schedule()}});
+  }
+  for (const uint32_t origin : step.origins()) {
+    if (origin < artifact.names.size()) json["instructions"].push_back(artifact.names[origin].name);
+  }
+  return json;
+}
+
+std::string DescribeAsJson(const Artifact& artifact) {
+  const launch::Plan& plan = artifact.plan;
+  Json json = {{"target", fmt::format("sm_{}", plan.sm())},
+               {"kernels", plan.kernels_size()},
+               {"launches", plan.launches()},
+               {"bytes_moved", plan.bytes_moved()},
+               {"temp_bytes", plan.temp_bytes()},
+               {"steps", Json::array()}};
+  if (plan.has_estimate()) json.update(EstimateFields(plan.estimate()));
+  for (const TimelineStep& placed : MakeTimeline(plan).steps)
+    json["steps"].push_back(StepAsJson(artifact, placed));
+  return Dump(json) + "\n";
 }
 
 // Of every kernel, if `name` is empty.
@@ -157,10 +193,12 @@ StatusOr<std::string> Report(std::span<const Artifact> programs, const Options& 
   }
   std::string text;
   for (const Artifact& program : programs) {
-    const bool ptx = options.ptx || !options.kernel.empty();
-    ASSIGN_OR_RETURN(const std::string part,
-                     ptx ? KernelPtx(program, options.kernel) : Describe(program));
-    text += part;
+    if (options.ptx || !options.kernel.empty()) {
+      ASSIGN_OR_RETURN(const std::string ptx, KernelPtx(program, options.kernel));
+      text += ptx;
+    } else {
+      text += options.json ? DescribeAsJson(program) : Describe(program);
+    }
   }
   return text;
 }

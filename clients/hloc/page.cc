@@ -5,6 +5,7 @@
 #include <set>
 
 #include "clients/hloc/page_template.h"
+#include "clients/hloc/step_text.h"
 #include "clients/hloc/timeline.h"
 #include "compiler/launch/signature.h"
 #include "daemon/protocol/json.h"
@@ -14,45 +15,6 @@ namespace hlod {
 namespace {
 
 constexpr std::string_view kDataPlace = "{{data}}";
-
-std::string_view TypeName(uint32_t type) { return Name(static_cast<Type>(type)); }
-
-std::string DescribeMatmul(const launch::Matmul& matmul) {
-  std::string text = fmt::format("{} m={} n={} k={}", TypeName(matmul.lhs().type()), matmul.m(),
-                                 matmul.n(), matmul.k());
-  if (matmul.batch() > 1) text += fmt::format(", batch {}", matmul.batch());
-  if (matmul.has_bias()) text += ", bias";
-  if (matmul.activation() != launch::Matmul::NONE) {
-    text += ", " + launch::Matmul::Activation_Name(matmul.activation());
-  }
-  return text;
-}
-
-std::string DescribeConvolution(const launch::Convolution& convolution) {
-  Dims size;
-  Dims window;
-  for (const launch::Convolution::Dimension& dimension : convolution.dimensions()) {
-    size.push_back(dimension.input_size());
-    window.push_back(dimension.window());
-  }
-  return fmt::format("{} {} over {}, {} to {} features, batch {}", TypeName(convolution.type()),
-                     Join(window, "x"), Join(size, "x"), convolution.input_features(),
-                     convolution.output_features(), convolution.batch());
-}
-
-// The sizes of a library's problem.
-std::string DescribeProblem(const launch::LibraryCall& call) {
-  if (call.has_matmul()) return DescribeMatmul(call.matmul());
-  if (call.has_convolution()) return DescribeConvolution(call.convolution());
-  if (call.has_fft()) {
-    const launch::Fft& fft = call.fft();
-    return fmt::format("{} length {}, batch {}", TypeName(fft.real_type()),
-                       Join(Dims(fft.length().begin(), fft.length().end()), "x"), fft.batch());
-  }
-  const launch::Solver& solver = call.solver();
-  return fmt::format("{} m={} n={}, batch {}", TypeName(solver.type()), solver.m(), solver.n(),
-                     solver.batch());
-}
 
 // Those of a step's origins that have a name, in the module's order.
 std::set<uint32_t> NamedOrigins(const launch::Step& step, const Artifact& program) {
@@ -73,6 +35,7 @@ Json DescribeSteps(const Timeline& timeline, const Artifact& program) {
     // A profile numbers the steps in the same way.
     if (!step.has_loop() && !step.has_branch()) json["number"] = launches++;
     if (placed.runs) json["runs"] = *placed.runs;
+    if (step.has_estimate()) json["estimate"] = EstimateFields(step.estimate());
     if (step.has_kernel()) json["kernel"] = step.kernel();
     if (step.has_library()) json["problem"] = DescribeProblem(step.library());
     steps.push_back(std::move(json));
@@ -161,6 +124,7 @@ Json DescribeProgram(const Artifact& program) {
           {"config", DescribeConfig(plan.config())},
           {"launches", plan.launches()},
           {"bytesMoved", plan.bytes_moved()},
+          {"estimate", plan.has_estimate() ? EstimateFields(plan.estimate()) : Json()},
           {"scratchBytes", plan.temp_bytes()},
           {"constantBytes", plan.constant_bytes()},
           {"hasNames", !program.names.empty()},

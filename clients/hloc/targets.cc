@@ -28,6 +28,8 @@ void Accumulate(Json& total, const Json& result) {
   for (const char* name : {"launches", "bytes_moved", "temp_bytes"}) {
     total[name] = std::max(IntegerOf(total, name), IntegerOf(result, name));
   }
+  total["estimated_us"] =
+      std::max(NumberOf(total, "estimated_us"), NumberOf(result, "estimated_us"));
   total["ms"] = NumberOf(total, "ms") + NumberOf(result, "ms");
   for (const auto& stage : Member(result, "timings").items()) {
     total["timings"][stage.key()] = NumberOf(Member(total, "timings"), stage.key()) +

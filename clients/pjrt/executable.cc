@@ -179,5 +179,6 @@ PJRT_Executable::PJRT_Executable(std::shared_ptr<const hlod::pjrt::Compiled> sha
   using hlod::pjrt::NamedFloat;
   const hlod::launch::Plan& plan = compiled->artifact.plan;
   costs = {NamedFloat("bytes accessed", plan.bytes_moved()),
+           NamedFloat("optimal_seconds", plan.estimate().us() * 1e-6F),
            NamedFloat("launches", plan.launches()), NamedFloat("kernels", plan.kernels_size())};
 }

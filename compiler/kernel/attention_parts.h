@@ -62,6 +62,7 @@ struct AttentionParts {
   // For a tile: whether `keep` may be true anywhere, and whether it must be true everywhere.
   NodeId may_keep = kTrue;
   NodeId must_keep = kTrue;
+  double kept_share = 1;  // Of the tiles. Only for the model of time.
 
   bool is_forward() const { return reciprocal != kNoNode; }
   // What a visit to a tile evaluates for each element.

@@ -41,6 +41,24 @@ int64_t OperationCost(Opcode opcode, Type type) {
   }
 }
 
+int64_t NodeCost(const Graph& graph, const Node& node) {
+  if (node.kind == Node::kFma) return OperationCost(Opcode::kAdd, node.type);
+  const Type type = graph[node.operands[0]].type;
+  using enum Opcode;
+  const Opcode opcode = node.opcode;
+  if (opcode == kBitcastConvert || opcode == kComplex || opcode == kReal || opcode == kImag)
+    return 0;
+  if (IsFloat(type) && (opcode == kNegate || opcode == kAbs)) return 0;  // Operands have a flag.
+  const bool is_by_constant =
+      node.operands[1] != kNoNode && graph[node.operands[1]].kind == Node::kConstant;
+  if (IsInteger(type) && (opcode == kDivide || opcode == kRemainder))
+    return (is_by_constant ? 4 : 28) * OperationCost(kAdd, type);
+  const bool is_coarse =
+      type == Type::kF32 && node.immediate == static_cast<int64_t>(Accuracy::kBFloat16);
+  if (is_coarse && (opcode == kExp || opcode == kTanh)) return 4;
+  return OperationCost(opcode, type);
+}
+
 int64_t PointCost(const Kernel& kernel, AccessCosts accesses, VariableSet variables) {
   int64_t cost = 0;
   const auto add = [&](VariableSet own, int64_t instructions) {

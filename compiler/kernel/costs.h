@@ -10,6 +10,9 @@ namespace hlod {
 // Roughly the instructions that an elementwise operation on `type` takes.
 int64_t OperationCost(Opcode opcode, Type type);
 
+// The same for a node that is one, with the quicker forms that its accuracy allows.
+int64_t NodeCost(const Graph& graph, const Node& node);
+
 // The instructions that a load and a store count for.
 struct AccessCosts {
   int64_t load = 0;

@@ -109,7 +109,7 @@ StatusOr<Plan> MakePlan(Module module, const ModuleConfig& config, const Target&
   if (checks.verify)
     RETURN_IF_ERROR(VerifyDraft(draft, entry.steps, boundary.results, target, homes));
 
-  RETURN_IF_ERROR(WritePlan(draft, entry.steps, homes, plan));
+  RETURN_IF_ERROR(WritePlan(draft, entry.steps, homes, target, plan));
   return plan;
 }
 

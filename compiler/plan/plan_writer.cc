@@ -4,6 +4,8 @@
 #include <limits>
 #include <unordered_map>
 
+#include "compiler/timing/kernel_work.h"
+#include "compiler/timing/plan_time.h"
 #include "support/diagnostic.h"
 
 namespace hlod::plan {
@@ -13,9 +15,20 @@ constexpr int64_t kMaxKernelPointers = 4095;
 
 class PlanWriter {
  public:
-  PlanWriter(const Draft& draft, const BufferIds& homes, Plan& plan)
-      : draft_(draft), homes_(homes), plan_(plan), numbers_(draft.buffers.size(), -1) {}
+  PlanWriter(const Draft& draft, const BufferIds& homes, const Target& target, Plan& plan)
+      : draft_(draft),
+        homes_(homes),
+        target_(target),
+        plan_(plan),
+        numbers_(draft.buffers.size(), -1) {}
 
+  Status WriteAll(const DraftSequence& steps) {
+    RETURN_IF_ERROR(Write(steps, *plan_.launch.mutable_steps()));
+    timing::AddEstimates(plan_.launch, kernel_work_, target_);
+    return OkStatus();
+  }
+
+ private:
   Status Write(const DraftSequence& steps, launch::Sequence& sequence) {
     for (const DraftStep& draft : steps) {
       if (draft.as<CopyStep>() && homes_[draft.inputs[0]] == homes_[draft.outputs[0]]) continue;
@@ -33,7 +46,6 @@ class PlanWriter {
     return OkStatus();
   }
 
- private:
   static Status Write(const CopyStep&, launch::Step& step) {
     step.mutable_copy();
     return OkStatus();
@@ -81,6 +93,7 @@ class PlanWriter {
     entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);
     for (const std::string& name : OperationNames(kernel)) entry.add_operations(name);
     plan_.kernel_descriptions.push_back(draft.description);
+    kernel_work_.push_back(timing::WorkOf(kernel, draft.extents, target_));
     return OkStatus();
   }
 
@@ -106,7 +119,9 @@ class PlanWriter {
 
   const Draft& draft_;
   const std::vector<BufferId>& homes_;
+  const Target& target_;
   Plan& plan_;
+  std::vector<timing::Work> kernel_work_;
   std::vector<int> numbers_;
   std::unordered_map<std::string_view, int> kernel_numbers_;
 };
@@ -114,9 +129,9 @@ class PlanWriter {
 }  // namespace
 
 Status WritePlan(const Draft& draft, const DraftSequence& steps, const BufferIds& homes,
-                 Plan& plan) {
+                 const Target& target, Plan& plan) {
   if (draft.rng_state != kNoBuffer) plan.launch.set_state_bytes(draft.bytes(draft.rng_state));
-  return PlanWriter(draft, homes, plan).Write(steps, *plan.launch.mutable_steps());
+  return PlanWriter(draft, homes, target, plan).WriteAll(steps);
 }
 
 }  // namespace hlod::plan

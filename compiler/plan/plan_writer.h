@@ -7,6 +7,6 @@
 namespace hlod::plan {
 
 Status WritePlan(const Draft& draft, const DraftSequence& steps, const BufferIds& homes,
-                 Plan& plan);
+                 const Target& target, Plan& plan);
 
 }  // namespace hlod::plan

@@ -5,6 +5,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "compiler/launch/estimate.h"
 #include "gpu/artifact/artifact.h"
 #include "gpu/artifact/messages.h"
 #include "support/ranges.h"
@@ -65,7 +66,8 @@ StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const Buil
                    .summary = {{"kernels", plan.kernels_size()},
                                {"launches", plan.launches()},
                                {"bytes_moved", plan.bytes_moved()},
-                               {"temp_bytes", plan.temp_bytes()}}};
+                               {"temp_bytes", plan.temp_bytes()},
+                               {"estimated_us", RoundedUs(plan.estimate().us())}}};
 }
 
 // Each kernel is a module of its own, so the header and libdevice's helpers come many times.

@@ -16,7 +16,7 @@ std::vector<Bytes> KernelDescriptions(const Packet& planned);
 
 struct Assembled {
   Bytes artifact;
-  Json summary;  // kernels, launches, bytes_moved and temp_bytes.
+  Json summary;  // kernels, launches, bytes_moved, temp_bytes and estimated_us.
 };
 // Uses up the plan's constants.
 StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const BuiltKernel> kernels);

@@ -61,6 +61,7 @@ Task<StatusOr<Answer>> CompileService::Compile(CompileRequest request, const Urg
   for (const std::string_view field : kSummaryFields) {
     result[field] = IntegerOf(compiled.summary, field);
   }
+  result["estimated_us"] = NumberOf(compiled.summary, "estimated_us");
   result["file"] = request.source.name;
   result["key"] = compiled.key.Hex();
   result["target"] = recipe.target.name();

@@ -22,7 +22,7 @@ class ProtocolTest(DaemonTest):
         done = site.run(["socat", "-t", "600", "-", f"UNIX-CONNECT:{site.socket}"], input=line)
         result = json.loads(done.stdout)["result"]
         fields = "file key cache kernels kernels_compiled launches bytes_moved temp_bytes ms"
-        self.assertEqual(set(result), {*fields.split(), "target", "ptx"})
+        self.assertEqual(set(result), {*fields.split(), "estimated_us", "target", "ptx"})
         self.assertEqual(
             (result["ptx"].count(".target sm_90"), result["ptx"].count(".entry")), (1, 2)
         )

@@ -110,6 +110,11 @@ function describeStep(model, step) {
     step.problem && element("div", { class: "mono" }, step.problem),
     facts(
       trafficFact(model, step.isLaunch ? step.bytes : sum(within, (inner) => inner.bytes)),
+      step.estimate && [
+        fact("Estimated time", humanTime(step.estimate.estimated_us)),
+        fact("Floor", humanTime(step.estimate.floor_us)),
+        fact("Limited by", step.estimate.limit),
+      ],
       step.runs !== 1 && fact("Times it runs", spellRuns(step)),
       fact("Live scratch", humanBytes(model.live[step.index])),
       kernel && launchFacts(kernel),
@@ -153,6 +158,20 @@ function describeBuffer(model, buffer) {
   ];
 }
 
+function slowSteps({ steps }) {
+  const excess = ({ estimate, runs }) => (estimate.estimated_us - estimate.floor_us) * (runs ?? 1);
+  return steps
+    .filter((step) => step.isLaunch)
+    .sort((a, b) => excess(b) - excess(a))
+    .slice(0, LEADERS)
+    .map((step) => [
+      swatch(step.family),
+      link(step),
+      ` ${humanTime(excess(step))} `,
+      faint(step.estimate.limit),
+    ]);
+}
+
 function describeProgram(model) {
   const leaders = (items) =>
     items
@@ -188,6 +207,7 @@ function describeProgram(model) {
           faint(" a thread"),
         ]),
     ),
+    section("Steps furthest above their floor", model.estimate ? slowSteps(model) : []),
     section(
       "Kernels with the most traffic",
       leaders(model.kernels).map((kernel) =>

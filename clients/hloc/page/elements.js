@@ -38,6 +38,11 @@ function humanBytes(bytes) {
   return `${(bytes / 1024 ** power).toFixed(1)} ${"KMGTPE"[power - 1]}iB`;
 }
 
+function humanTime(us) {
+  if (us < 1e3) return `${us.toFixed(us < 100 ? 1 : 0)} µs`;
+  return us < 1e6 ? `${(us / 1e3).toFixed(1)} ms` : `${(us / 1e6).toFixed(1)} s`;
+}
+
 const numberFormat = new Intl.NumberFormat("en-US");
 const humanCount = (count) => numberFormat.format(count);
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);

@@ -32,7 +32,12 @@ function stepName(step) {
   );
 }
 
-function stepsTable({ steps }) {
+function timeColumn(title, field) {
+  const value = (step) => step.estimate[field];
+  return { title, kind: "number", value, cell: (step) => humanTime(value(step)) };
+}
+
+function stepsTable({ steps, estimate }) {
   return {
     title: "Steps",
     items: steps,
@@ -56,6 +61,9 @@ function stepsTable({ steps }) {
         value: (step) => step.runs ?? Infinity,
         cell: spellRuns,
       },
+      estimate && timeColumn("Estimate", "estimated_us"),
+      estimate && timeColumn("Floor", "floor_us"),
+      estimate && { title: "Limit", kind: "faint", value: (step) => step.estimate.limit },
       bytesColumn("Traffic", steps),
     ],
   };

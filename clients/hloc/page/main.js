@@ -25,6 +25,7 @@ function drawHeading(data, model) {
   const bytesOf = (leaves) => humanBytes(sum(leaves, (leaf) => leaf.bytes));
   fill(
     byId("totals"),
+    model.estimate && total("Estimated time", humanTime(model.estimate.estimated_us)),
     total("Launches", humanCount(model.launches)),
     total("Distinct kernels", humanCount(model.kernels.length)),
     total(

@@ -51,6 +51,7 @@ class Compilation:
     launches: int
     bytes_moved: int
     temp_bytes: int
+    estimated_us: float
     ms: float
 
     def save(self, path: str | os.PathLike[str]) -> None:

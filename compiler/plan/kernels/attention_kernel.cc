@@ -42,6 +42,7 @@ class AttentionKernelBuilder {
     BoundMask();
     if (parts_.may_keep != kTrue) AddInspections(is_tame);
     schedule_.last_rows_first = KeptShare(schedule_.row_tiles() - 1) > KeptShare(0) ? 1 : 0;
+    parts_.kept_share = KeptShare();
 
     Kernel& kernel = builder_.kernel();
     kernel.attention = parts_;
@@ -234,7 +235,7 @@ class AttentionKernelBuilder {
   // inspects what goes with the others.
   int64_t BytesMoved() const {
     const auto row_blocks = static_cast<double>(schedule_.row_tiles());
-    const double visited = KeptShare() * schedule_.columns;
+    const double visited = parts_.kept_share * schedule_.columns;
     std::vector<double> read(builder_.inputs().size());
     const auto count = [&](const std::vector<NodeId>& roots, int64_t features, double columns) {
       for (const NodeId id : graph_.Reachable(roots)) {

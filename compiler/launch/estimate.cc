@@ -1,0 +1,17 @@
+// Rounds times and names limits.
+#include "compiler/launch/estimate.h"
+
+#include <cmath>
+
+namespace hlod {
+
+double RoundedUs(float us) { return std::round(100.0 * us) / 100; }
+
+std::string_view LimitName(launch::Estimate::Limit limit) {
+  constexpr std::string_view kNames[] = {"launches",     "memory",  "cache",  "instructions",
+                                         "tensor cores", "atomics", "latency"};
+  static_assert(std::size(kNames) == launch::Estimate::Limit_ARRAYSIZE);
+  return launch::Estimate::Limit_IsValid(limit) ? kNames[limit] : "something else";
+}
+
+}  // namespace hlod

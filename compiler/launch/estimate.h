@@ -1,0 +1,16 @@
+// How estimates of time are shown.
+#pragma once
+
+#include <string_view>
+
+#include "compiler/launch/launch_plan.pb.h"
+
+namespace hlod {
+
+// To a hundredth, which prints without the noise of a float's last digits.
+double RoundedUs(float us);
+
+// Such as "tensor cores".
+std::string_view LimitName(launch::Estimate::Limit limit);
+
+}  // namespace hlod

@@ -1,0 +1,1 @@
+hlod_library(timing hlod_launch hlod_kernel)

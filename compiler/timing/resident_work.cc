@@ -1,0 +1,89 @@
+// Adds up the phases of a resident loop.
+#include "compiler/timing/resident_work.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/timing/launch_counter.h"
+
+namespace hlod::timing {
+namespace {
+
+// Counts one run of a part, in a launch of its own that has the loop's blocks.
+LaunchCounter CountPart(const LaunchCounter& loop, const Kernel& part, const Dims& extents) {
+  const PartSchedule& schedule = std::get<PartSchedule>(part.schedule);
+  LaunchCounter launch{part, extents, loop.target, loop.rates, loop.threads};
+  launch.work.arrays.resize(loop.work.arrays.size());
+  const int64_t teams = schedule.is_serial != 0 ? 1 : part.threads / schedule.team;
+  const bool along_terms = schedule.team > 1 && schedule.across_lines == 0;
+  Sweep sweep = launch.WholeGraph();
+  sweep.each = {1.0 * CeilDiv(schedule.lines, teams), 1.0 * CeilDiv(schedule.terms, schedule.team)};
+  sweep.along = along_terms ? 1 : 0;
+  sweep.vector = along_terms ? schedule.vector : 1;
+  sweep.lanes = std::min<int64_t>(along_terms ? schedule.team : teams, kWarpSize);
+  sweep.across = {1 - sweep.along, schedule.is_serial != 0 ? 0 : 1};
+  const ThreadWork thread =
+      AddSweep(part, extents, sweep, loop.rates, launch.work, loop.kernel.arrays);
+
+  const double exchanges = sweep.each[0] * Log2(schedule.team);
+  const double points = sweep.each[0] * sweep.each[1];
+  launch.AddInstructions((points + exchanges) * launch.CombinerInstructions());
+  launch.AddShuffles(exchanges * launch.TotalWords());
+  const PhaseWork phase = {
+      .points = points, .instructions = thread.instructions / points, .is_serial = true};
+  launch.cycles += CyclesOf(phase, loop.rates).latency;
+  // What is prefetched is in the L1 cache, and so is what every iteration reads, if it fits.
+  const bool waits = thread.load_depth > 0 && part.prefetches.empty();
+  launch.cycles += waits ? kCacheRoundTripUs * loop.rates.cycles_per_us * thread.load_depth *
+                               std::ceil(points / std::max<int64_t>(schedule.unroll, 1)) *
+                               thread.missed_share
+                         : 0;
+  return launch;
+}
+
+// The condition of a loop depends on data, so its body counts once, as does every branch.
+void AddPhases(LaunchCounter& loop, const std::vector<Phase>& phases, double runs) {
+  for (const Phase& phase : phases) {
+    if (phase.kind == Phase::kBarrier) {
+      loop.cycles += runs * (kBarrierCycles + kSharedRoundTripCycles);
+    } else if (phase.kind == Phase::kPart) {
+      const Kernel& part = loop.kernel.parts[phase.number];
+      const PartSchedule& schedule = std::get<PartSchedule>(part.schedule);
+      const Dims extents = {schedule.lines, schedule.terms};
+      const LaunchCounter once = CountPart(loop, part, extents);
+      loop.cycles += runs * once.cycles;
+      Work& work = loop.work;
+      work.instructions += runs * once.work.instructions;
+      work.request_cycles += runs * once.work.request_cycles;
+      work.cache_bytes += runs * once.work.cache_bytes;
+      work.atomic_cycles += runs * once.work.atomic_cycles;
+      for (size_t i = 0; i < work.arrays.size(); ++i) {
+        work.arrays[i] = Traffic::Of(work.arrays[i].once + runs * once.work.arrays[i].again);
+      }
+    }
+    for (const std::vector<Phase>& nested : phase.nested)
+      AddPhases(loop, nested, phase.kind == Phase::kRepeat ? runs * phase.number : runs);
+  }
+}
+
+}  // namespace
+
+PhaseCycles CyclesOf(const PhaseWork& phase, const Rates& rates) {
+  const double threads = RoundUp(phase.threads, kWarpSize);
+  const double issued =
+      phase.is_serial ? phase.points * threads : std::ceil(phase.points / kWarpSize) * kWarpSize;
+  // The points of one thread do not wait for one another.
+  const double turns = std::ceil(issued / threads);
+  return {
+      .latency = std::max(turns, kDependentCycles) * phase.instructions +
+                 (phase.is_serial ? 0 : kBarrierCycles + kSharedRoundTripCycles),
+      .throughput = phase.blocks_each * issued * phase.instructions / rates.InstructionsPerCycle()};
+}
+
+void Count(LaunchCounter& launch, const ResidentSchedule&) {
+  launch.registers = 64;
+  launch.round_trips = 1;
+  AddPhases(launch, launch.kernel.phases, 1);
+}
+
+}  // namespace hlod::timing

@@ -1,0 +1,179 @@
+// The work of the schedules that stream through memory: elementwise kernels, reductions and scans.
+#include <algorithm>
+
+#include "compiler/timing/launch_counter.h"
+
+namespace hlod::timing {
+namespace {
+
+constexpr int64_t kLine = 0;
+constexpr int64_t kTerm = 1;
+constexpr double kLoopInstructions = 4;  // In each turn.
+
+// The assembler starts all the loads of a straight line before it uses one.
+void HoldLoads(LaunchCounter& launch, const ThreadWork& thread, double points, double totals) {
+  launch.registers = std::max(launch.registers, 18 + 1.25 * thread.loaded_words * points + totals);
+}
+
+// A kernel goes over its terms again for each reduction that waits for another, unless one turn
+// covers them, so that they stay in registers.
+void AddPasses(LaunchCounter& launch, const Sweep& whole, int64_t turns, double points,
+               double lines) {
+  const Kernel& kernel = launch.kernel;
+  std::vector<Sweep> passes = {whole};
+  if (turns > 1) {
+    const std::vector<int> depths = ReductionDepths(kernel);
+    passes[0].roots.clear();
+    passes[0].stores.clear();
+    passes.resize(std::ranges::max(depths) + 1, passes[0]);
+    for (const Reduction& reduction : kernel.reductions) {
+      std::ranges::copy(reduction.terms,
+                        back_inserter(passes[DepthOf(reduction.terms, depths)].roots));
+    }
+    for (const Store& store : kernel.stores)
+      passes[DepthOf(Roots(kernel.graph, store), depths)].stores.push_back(&store);
+  }
+  for (size_t i = 0; i < passes.size(); ++i) {
+    if (i > 0) passes[i].on_chip = kernel.held;
+    const std::vector<Traffic> before = launch.work.arrays;
+    const bool waits_in_turns = kernel.held.empty() || i > 0;
+    const ThreadWork thread = launch.Add(passes[i], waits_in_turns ? turns : 1);
+    HoldLoads(launch, thread, points, launch.TotalWords() * lines);
+    // The lines that are under way together may still be in the cache for a later pass.
+    const double under_way =
+        std::min(launch.ResidentBlocks() * launch.rates.multiprocessors / kernel.blocks, 1.0);
+    for (size_t a = 0; a < before.size(); ++a) {
+      Traffic& traffic = launch.work.arrays[a];
+      if (before[a].once == 0) continue;
+      traffic.needed = before[a].needed;
+      traffic.once = before[a].once;
+      if (traffic.once * under_way < launch.rates.cache_bytes) traffic.again = before[a].again;
+    }
+  }
+  if (turns > 1) launch.AddInstructions(kLoopInstructions * turns);
+}
+
+// A team scans one tile in each of its turns.
+void CountScan(LaunchCounter& launch, const ScanSchedule& scan, double turns) {
+  const double points = scan.vector * scan.unroll;
+  Sweep sweep = launch.WholeGraph();
+  sweep.each[kTerm] = turns * points;
+  sweep.along = kTerm;
+  sweep.vector = scan.vector;
+  sweep.lanes = std::min<int64_t>(scan.team, kWarpSize);
+  sweep.across = {kLine, 1};
+  sweep.next = {kTerm, sweep.lanes * scan.vector};
+  const double words = launch.TotalWords();
+  HoldLoads(launch, launch.Add(sweep, turns), points, words * points);
+
+  const int64_t warps = scan.team / sweep.lanes;
+  double exchanges = scan.team == 1 ? 0 : scan.unroll * (Log2(sweep.lanes) + 2);
+  if (warps > 1) exchanges += Log2(warps) + 4;
+  launch.AddInstructions(turns * (2 * points + exchanges) *
+                         (launch.CombinerInstructions() + words));
+  launch.AddShuffles(turns * exchanges * words);
+  launch.AddBarriers(warps > 1 ? turns : 0);
+}
+
+}  // namespace
+
+void Count(LaunchCounter& launch, const ElementwiseSchedule& schedule) {
+  Sweep sweep = launch.WholeGraph();
+  sweep.each[0] = schedule.vector * schedule.unroll;
+  sweep.vector = schedule.vector;
+  HoldLoads(launch, launch.Add(sweep), sweep.each[0], 0);
+}
+
+void Count(LaunchCounter& launch, const TransposeSchedule& schedule) {
+  const Kernel& kernel = launch.kernel;
+  const double points = 1.0 * schedule.side * schedule.side / kernel.threads;
+  Sweep sweep = launch.WholeGraph();
+  sweep.on_chip = kernel.transposed;
+  sweep.each[0] = points;
+  sweep.vector = schedule.vector;
+  sweep.lanes = std::min<int64_t>(schedule.side / schedule.vector, kWarpSize);
+  sweep.across = {0, schedule.width};
+  HoldLoads(launch, launch.Add(sweep), points, 0);
+
+  // The tile is loaded the other way, and so in whole lines.
+  for (const NodeId id : kernel.transposed) {
+    const double bytes = 1.0 * launch.extents[0] * ByteWidth(kernel.graph[id].type);
+    launch.work.arrays[kernel.graph[id].immediate] = Traffic::Of(bytes);
+    launch.work.cache_bytes += bytes;
+    launch.work.sectors += bytes / kSectorBytes;
+    launch.AddSharedAccesses(2 * points);
+    launch.AddInstructions(6 * points / schedule.vector);
+    launch.shared_bytes += 4.0 * schedule.side * schedule.side;
+  }
+  launch.round_trips += 1;
+  launch.AddBarriers(1);
+}
+
+void Count(LaunchCounter& launch, const RowSchedule& schedule) {
+  const int64_t teams = launch.kernel.threads / schedule.team;
+  const int64_t turns = std::max<int64_t>(
+      CeilDiv(schedule.terms / schedule.vector, schedule.team * schedule.unroll), 1);
+  const double rounds = std::max<int64_t>(schedule.band / teams, 1);
+  const double points = schedule.vector * schedule.unroll;
+  Sweep sweep = launch.WholeGraph();
+  sweep.each = {rounds * schedule.together, turns * points};
+  sweep.along = kTerm;
+  sweep.vector = schedule.vector;
+  sweep.lanes = std::min<int64_t>(schedule.team, kWarpSize);
+  sweep.across = {kLine, schedule.together};
+  sweep.next = {kTerm, schedule.team * schedule.vector};
+  AddPasses(launch, sweep, turns, points * schedule.together,
+            schedule.band > 0 ? points : schedule.together);
+  launch.round_trips *= rounds;
+
+  const int64_t warps = schedule.team / sweep.lanes;
+  const double exchanges = Log2(sweep.lanes) + (warps > 1 ? Log2(PowerOfTwoAtLeast(warps)) + 2 : 0);
+  const double lines = rounds * schedule.together;
+  launch.AddInstructions(lines * (turns * points + exchanges) * launch.CombinerInstructions());
+  launch.AddShuffles(lines * exchanges * launch.TotalWords());
+  if (warps > 1) launch.AddBarriers(rounds * std::ranges::max(ReductionDepths(launch.kernel)));
+}
+
+void Count(LaunchCounter& launch, const ColumnSchedule& schedule) {
+  const int64_t turns =
+      std::max<int64_t>(CeilDiv(schedule.terms, schedule.depth * schedule.unroll), 1);
+  Sweep sweep = launch.WholeGraph();
+  sweep.each = {1.0 * schedule.vector, 1.0 * turns * schedule.unroll};
+  sweep.vector = schedule.vector;
+  sweep.lanes = std::min<int64_t>(schedule.lanes, kWarpSize);
+  sweep.across = {kTerm, 1};
+  sweep.next = {kTerm, schedule.depth};
+  AddPasses(launch, sweep, turns, schedule.vector * schedule.unroll, schedule.vector);
+
+  const double pooled = schedule.depth > 1 ? 2 : 0;
+  launch.AddInstructions(schedule.vector * (sweep.each[kTerm] + pooled) *
+                         launch.CombinerInstructions());
+  launch.AddSharedAccesses(schedule.vector * pooled * launch.TotalWords());
+  // The top threads add up the others' totals one by one.
+  launch.cycles += (schedule.depth - 1) * kSharedRoundTripCycles;
+}
+
+void Count(LaunchCounter& launch, const SerialScatterSchedule& schedule) {
+  Sweep sweep = launch.WholeGraph();
+  sweep.each = {1.0 * schedule.updates, 1.0 * CeilDiv(schedule.window, launch.kernel.threads)};
+  sweep.along = 1;
+  const ThreadWork thread = launch.Add(sweep, 0);
+  launch.round_trips = sweep.each[0] * sweep.each[1] * thread.load_depth;
+  launch.AddBarriers(schedule.updates);
+}
+
+void Count(LaunchCounter& launch, const ScanSchedule& schedule) {
+  CountScan(launch, schedule,
+            CeilDiv(schedule.terms, schedule.team * schedule.vector * schedule.unroll));
+}
+
+void Count(LaunchCounter& launch, const LookBackScanSchedule& schedule) {
+  CountScan(
+      launch,
+      {schedule.rows, schedule.terms, launch.kernel.threads, schedule.vector, schedule.unroll}, 1);
+  // Posting a total and reading the earlier ones, at each of some two levels.
+  launch.cycles += 4 * kCacheRoundTripUs * launch.rates.cycles_per_us;
+  launch.AddBarriers(2);
+}
+
+}  // namespace hlod::timing
