@@ -36,6 +36,9 @@ uint64_t MaxSharedBytes(int sm) {
 }
 
 Status CheckDimensions(const Program& program, const Dimensions& size, int sm) {
+  if (program.only_sm != 0 && program.only_sm != sm) {
+    return Internal("it is for sm_{} alone, and not for sm_{}", program.only_sm, sm);
+  }
   const uint64_t static_bytes = program.layout(Space::kShared).bytes;
   if (static_bytes > kMaxStaticSharedBytes ||
       static_bytes + size.dynamic_shared_bytes > MaxSharedBytes(sm)) {

@@ -1,6 +1,7 @@
 // Reads PTX's directives, declarations, labels and instructions.
 #include "gpu/emulator/parser.h"
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstring>
@@ -152,7 +153,8 @@ class Parser {
 
   Status ParseModuleDirective() {
     const std::string_view token = lexer_.Peek();
-    if (token == ".version" || token == ".target" || token == ".file") {
+    if (lexer_.Take(".target")) return ParseTarget();
+    if (token == ".version" || token == ".file") {
       lexer_.SkipLine();
       return OkStatus();
     }
@@ -168,6 +170,15 @@ class Parser {
     lexer_.Next();
     RETURN_IF_ERROR(ParseVariable(*space, external));
     return Expect(";");
+  }
+
+  Status ParseTarget() {
+    do {
+      const std::string_view name = lexer_.Next();
+      if (!name.starts_with("sm_") || !name.ends_with('a')) continue;
+      program().only_sm = ParseDigits(name.substr(3, name.size() - 4), 10).value_or(0);
+    } while (lexer_.Take(","));
+    return OkStatus();
   }
 
   StatusOr<uint64_t> ParseAlignment() {
@@ -243,7 +254,7 @@ class Parser {
     int64_t* product = lexer_.Take(".reqntid")        ? &program().required_threads
                        : lexer_.Take(".maxntid")      ? &program().max_threads
                        : lexer_.Take(".minnctapersm") ? &ignored
-                       : lexer_.Take(".maxnreg")      ? &ignored
+                       : lexer_.Take(".maxnreg")      ? &program().max_registers
                                                       : nullptr;
     if (product == nullptr) return Error("unknown directive `{}`", lexer_.Peek());
     *product = 1;
@@ -373,6 +384,11 @@ class Parser {
     }
     if (!bracketed) return OkStatus();
     operand.form = Operand::kAddress;
+    if (lexer_.Take(",")) {
+      Operand coordinates;
+      RETURN_IF_ERROR(ParseOperand(coordinates));
+      std::ranges::copy(coordinates.terms, std::back_inserter(operand.terms));
+    }
     return Expect("]");
   }
 

@@ -100,7 +100,7 @@ AccessHistory::Page& AccessHistory::FindPage(uint64_t number, int size_log2) {
 template <bool kWrites>
 std::optional<Race> AccessHistory::RecordLanes(Ordering& ordering, const WarpAccess& request,
                                                const PerLane<uint64_t>& offsets) {
-  const auto [access, lanes, size_log2, non_coherent, base] = request;
+  const auto [access, lanes, size_log2, non_coherent, base, by_one_thread] = request;
   uint64_t page_number = ~uint64_t{0};
   Page* page = nullptr;
   for (LaneMask rest = lanes; rest != 0; rest &= rest - 1) {
@@ -110,7 +110,8 @@ std::optional<Race> AccessHistory::RecordLanes(Ordering& ordering, const WarpAcc
       page_number = address >> kPageBits;
       page = &FindPage(page_number, size_log2);
     }
-    const Visitor visitor(ordering, access.ByLane(lane), private_to_block_);
+    const Visitor visitor(ordering, by_one_thread ? access : access.ByLane(lane),
+                          private_to_block_);
     const size_t first = address % (1 << kPageBits) >> page->cell_log2;
     const size_t end = first + (size_t{1} << (size_log2 - page->cell_log2));
     for (size_t cell = first; cell < end; ++cell) {

@@ -24,6 +24,7 @@ struct WarpAccess {
   int size_log2 = 0;
   bool non_coherent = false;  // Such a read conflicts with every write.
   uint64_t base = 0;
+  bool by_one_thread = false;  // The lanes are only the pieces of a bulk copy.
 };
 
 struct Race {

@@ -123,6 +123,21 @@ void Ordering::Fence(int thread, const MemoryAccess& fence) {
   }
 }
 
+Knowledge::Set Ordering::Tell(int thread, Knowledge::Set known) {
+  return knowledge_.Join(known, Release(thread, true));
+}
+
+void Ordering::Learn(int warp, LaneMask lanes, Knowledge::Set known) {
+  // Lanes that knew the same go on sharing one set, which keeps searches short.
+  Knowledge::Set before = Knowledge::kNothing;
+  Knowledge::Set after = known;
+  ForEachLane(lanes, [&](int lane) {
+    Knowledge::Set& acquired = State(warp * kWarpSize + lane).acquired;
+    if (acquired != before) after = knowledge_.Join(before = acquired, known);
+    acquired = after;
+  });
+}
+
 void Ordering::Observe(int thread, const void* location, const MemoryAccess& access) {
   Thread& state = State(thread);
   const Knowledge::Set set = knowledge_.PublishedAt(location);

@@ -106,6 +106,10 @@ class Ordering {
   void Observe(int thread, const void* location, const MemoryAccess& access);
   void Publish(int thread, const void* location, const MemoryAccess& access, bool continues);
 
+  // For an mbarrier: `known` with all that the thread has done and learnt, and lanes that learn it.
+  Knowledge::Set Tell(int thread, Knowledge::Set known);
+  void Learn(int warp, LaneMask lanes, Knowledge::Set known);
+
  private:
   struct Thread {
     Knowledge::Set acquired = Knowledge::kNothing;

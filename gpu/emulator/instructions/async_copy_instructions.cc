@@ -73,7 +73,8 @@ void WaitForGroups(Warp& warp, const Operation& wait, LaneMask lanes) {
     copy.lanes &= ~due;
     const Operation& start = *copy.operation;
     PerLane<std::byte*> places;
-    if (!Locate(warp, {start.line, start.access, Use::kWrite, due, copy.addresses}, places)) return;
+    if (!Locate(warp, {start.line, start.access, Use::kDeliver, due, copy.addresses}, places))
+      return;
     ForEachLane(due, [&](int lane) {
       std::memcpy(places[lane], copy.data[lane].data(), start.access.bytes());
     });
@@ -107,6 +108,7 @@ void DecodeCopy(Decoder& d) {
 void DecodeAsync(Decoder& d) {
   enum { kCommit, kWait, kWaitAll };
   d.Require("async");
+  if (d.Take("bulk")) return DecodeBulkCopy(d);
   const int form = d.TakeOneOf({"commit_group", "wait_group", "wait_all"});
   if (form < 0) return DecodeCopy(d);
   if (form != kWait) d.Emit(CommitGroup, {}, {});

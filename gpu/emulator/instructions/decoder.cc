@@ -25,7 +25,8 @@ const absl::flat_hash_map<std::string_view, Meanings>& InstructionSet() {
     absl::flat_hash_map<std::string_view, Meanings> set;
     for (const auto family : {IntegerInstructions(), BitInstructions(), ComparisonInstructions(),
                               ConversionInstructions(), MemoryInstructions(), ControlInstructions(),
-                              WarpInstructions(), MatrixInstructions(), AsyncCopyInstructions()}) {
+                              WarpInstructions(), MatrixInstructions(), AsyncCopyInstructions(),
+                              BulkCopyInstructions(), WarpgroupInstructions()}) {
       for (const auto& [opcode, decode] : family) set[opcode].usual = decode;
     }
     for (const auto& [opcode, decode] : FloatInstructions()) set[opcode].floating = decode;
@@ -95,7 +96,7 @@ const Operand& Decoder::operand(int index) {
 }
 
 std::span<const Term> Decoder::Terms(int index, int count) {
-  static constexpr std::array<Term, 8> kMissing{};
+  static constexpr std::array<Term, 128> kMissing{};
   const Operand& found = operand(index);
   if (found.form != Operand::kAddress && found.terms.size() == count) return found.terms;
   Refuse(fmt::format("operand {} should be {} value(s)", index + 1, count));
@@ -213,6 +214,7 @@ Status DecodeStatement(const Statement& statement, ProgramBuilder& builder) {
   } else {
     usual(decoder);
   }
+  builder.NoteMnemonic(statement.mnemonic);
   return decoder.Finish();
 }
 

@@ -27,6 +27,11 @@ std::span<const InstructionInfo> ControlInstructions();
 std::span<const InstructionInfo> WarpInstructions();
 std::span<const InstructionInfo> MatrixInstructions();
 std::span<const InstructionInfo> AsyncCopyInstructions();
+std::span<const InstructionInfo> BulkCopyInstructions();
+std::span<const InstructionInfo> WarpgroupInstructions();
+
+// The rest of a `cp.async.bulk`.
+void DecodeBulkCopy(Decoder& d);
 
 // Such as %tid.x.
 std::optional<Reg> ReadSpecialRegister(Decoder& d, std::string_view name);

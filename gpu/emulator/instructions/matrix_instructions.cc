@@ -1,33 +1,13 @@
-// Tensor-core instructions. All their operands are tiles of 8 rows by 16 bytes, a register each:
-// lane L holds the four bytes at position L % 4 of row L / 4.
+// The tensor-core instructions of one warp: `mma`, and those that move its tiles.
 #include <array>
-#include <bit>
 #include <cstdint>
 
 #include "gpu/emulator/instructions/instructions.h"
-#include "gpu/emulator/instructions/lanewise.h"
+#include "gpu/emulator/instructions/tiles.h"
 #include "gpu/emulator/instructions/values.h"
-#include "gpu/emulator/instructions/worst_case.h"
-#include "gpu/emulator/machine/grid.h"
 
 namespace hlod::emulator {
 namespace {
-
-constexpr int kTileRows = 8;
-constexpr int kLanesPerRow = 4;
-
-void CheckWholeWarp(Warp& warp, const Operation& operation, LaneMask lanes) {
-  if (lanes == kAllLanes) return;
-  warp.Fail(operation.line, std::countr_zero(lanes),
-            fmt::format("a matrix instruction needs all 32 lanes, but has {:#x}", lanes));
-}
-
-void RequireWholeWarp(Decoder& d) {
-  d.Require("sync");
-  d.Require("aligned");
-  d.builder().Gather(d.Constant(kAllLanes));
-  d.Emit(CheckWholeWarp, {}, {});
-}
 
 // Of a tile of 16-bit elements.
 void Transpose(Warp& warp, const Operation& operation, LaneMask lanes) {
@@ -98,75 +78,24 @@ void DecodeMoveMatrix(Decoder& d) {
   d.Set(0, kB32, d.Compute(Transpose, false, {d.Source(1, kB32)}));
 }
 
-constexpr int kM = 16;
-constexpr int kN = 8;
-constexpr int kMaxK = 16;
-constexpr int kAccumulators = kM * kN / kWarpSize;
-
-enum Element : uint8_t { kHalf, kBrainFloat, kTensorFloat };
-
-using Row = std::array<float, kMaxK>;
-
-// Stores a tile's elements in eight rows, from the `position`th tile's worth of columns on.
-void Unpack(const uint32_t* tile, Element element, int position, Row* rows) {
-  const auto unpack_halves = [&](auto widen) {
-    std::array<float, 2 * kWarpSize> values;
-    for (int lane = 0; lane < kWarpSize; ++lane) {
-      values[2 * lane] = widen(tile[lane] & 0xffff);
-      values[2 * lane + 1] = widen(tile[lane] >> 16);
-    }
-    for (int row = 0; row < kTileRows; ++row) {
-      std::copy_n(&values[8 * row], 8, &rows[row][8 * position]);
-    }
-  };
-  if (element == kHalf) return unpack_halves([](uint32_t bits) { return FromF16(bits); });
-  if (element == kBrainFloat) return unpack_halves([](uint32_t bits) { return FromBF16(bits); });
-  for (int lane = 0; lane < kWarpSize; ++lane) {
-    rows[lane / kLanesPerRow][kLanesPerRow * position + lane % kLanesPerRow] =
-        std::bit_cast<float>(tile[lane] >> kTF32Padding << kTF32Padding);
-  }
-}
-
 // The inputs are the f32 accumulators, then for each step along k the upper and the lower tile of A
-// and the tile of B's transpose. Products are exact, and at best the sum is rounded once.
-HLOD_CLONE_FOR_FMA void MultiplyTiles(Warp& warp, const Operation& operation, LaneMask lanes) {
-  const auto element = static_cast<Element>(operation.immediate);
-  const int steps = (operation.reg_count - 2 * kAccumulators) / 3;
-  std::array<Row, kM> a;
-  std::array<Row, kN> b_transposed;
-  for (int step = 0; step < steps; ++step) {
-    Row* const destinations[] = {a.data(), a.data() + kTileRows, b_transposed.data()};
-    for (int i = 0; i < 3; ++i) {
-      const Reg tile = operation.input(kAccumulators + 3 * step + i);
-      Unpack(warp.Lanes<uint32_t>(tile), element, step, destinations[i]);
-    }
+// and the tile of B's transpose.
+void MultiplyTiles(Warp& warp, const Operation& operation, LaneMask) {
+  const auto factor = static_cast<Factor>(operation.immediate);
+  const int steps = (operation.reg_count - 2 * kSumsPerLane) / 3;
+  std::array<FactorRow, 3 * kTileRows> rows;
+  for (int i = 0; i < 3 * steps; ++i) {
+    UnpackTile(warp.Lanes<uint32_t>(operation.input(kSumsPerLane + i)), factor, i / 3,
+               &rows[i % 3 * kTileRows]);
   }
-  const int depth = steps * (element == kTensorFloat ? 4 : 8);
-  std::array<std::array<double, kN>, kMaxK> b;
-  for (int k = 0; k < depth; ++k) {
-    for (int n = 0; n < kN; ++n) b[k][n] = b_transposed[n][k];
-  }
-  std::array<PerLane<uint32_t>, kAccumulators> results;
-  const Accumulator accumulator = {warp.grid().options().worst_case};
-  for (int m = 0; m < kM; ++m) {
-    const auto index = [m](int n) { return m / kTileRows * 2 + n % 2; };
-    const auto lane = [m](int n) { return m % kTileRows * kLanesPerRow + n / 2; };
-    std::array<double, kN> sums{};
-    for (int n = 0; n < kN; ++n) {
-      sums[n] += std::bit_cast<float>(warp.Lanes<uint32_t>(operation.input(index(n)))[lane(n)]);
-    }
-    for (int k = 0; k < depth; ++k) {
-      for (int n = 0; n < kN; ++n) accumulator.Add(sums[n], a[m][k] * b[k][n]);
-    }
-    for (int n = 0; n < kN; ++n) results[index(n)][lane(n)] = ToStorage(CanonicalNan(sums[n]));
-  }
-  for (int i = 0; i < kAccumulators; ++i) warp.Write(operation.regs[i], results[i], lanes);
+  MultiplyRows(warp, operation, rows.data(), &rows[2 * kTileRows], steps * PerTileRow(factor),
+               true);
 }
 
 Regs Accumulators(Decoder& d, DataType type) {
-  if (type.format == kF32) return d.Sources(3, kAccumulators, type);
+  if (type.format == kF32) return d.Sources(3, kSumsPerLane, type);
   Regs values;
-  for (const Reg pair : d.Sources(3, kAccumulators / 2, kB32)) {
+  for (const Reg pair : d.Sources(3, kSumsPerLane / 2, kB32)) {
     for (const int half : {0, 1}) values.push_back(WidenFloat(d, Extract(d, pair, 16, half), kF16));
   }
   return values;
@@ -181,7 +110,7 @@ void DecodeMultiplyAccumulate(Decoder& d) {
   const bool types_agree =
       d.TakeType().format == factor.format && d.TakeType().format == result.format;
   const int steps = depth * factor.bits / 128;
-  const bool known = factor.format == kF16 || factor.format == kBF16 || factor.format == kTF32;
+  const std::optional<Factor> known = FactorOf(factor);
   const bool accumulates =
       result.format == kF32 || (result.format == kF16 && factor.format == kF16);
   if (!types_agree || !known || !accumulates || steps < 1 || steps > 2) {
@@ -193,10 +122,8 @@ void DecodeMultiplyAccumulate(Decoder& d) {
   for (int step = 0; step < steps; ++step) {
     inputs.insert(inputs.end(), {a[2 * step], a[2 * step + 1], b[step]});
   }
-  Regs sums = d.Temporaries(kAccumulators, false);
-  d.Emit(MultiplyTiles, sums, inputs).immediate = factor.format == kF16    ? kHalf
-                                                  : factor.format == kBF16 ? kBrainFloat
-                                                                           : kTensorFloat;
+  Regs sums = d.Temporaries(kSumsPerLane, false);
+  d.Emit(MultiplyTiles, sums, inputs).immediate = *known;
   if (result.format == kF16) {
     for (Reg& sum : sums) sum = RoundFloat(d, sum, kF16);
     sums = {Pack(d, std::span(sums).first(2), 16), Pack(d, std::span(sums).last(2), 16)};

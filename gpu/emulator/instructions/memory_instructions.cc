@@ -302,7 +302,17 @@ void DecodeAtomic(Decoder& d) {
   if (has_result) d.SetAll(0, type, olds);
 }
 
+void FenceAsyncProxy(Warp& warp, const Operation&, LaneMask lanes) {
+  warp.block().async_proxy.Fence(warp.block().ordering, warp.index(), lanes);
+}
+
 void DecodeFence(Decoder& d) {
+  if (d.Take("proxy")) {
+    d.Require("async");
+    d.Take("shared::cta");
+    d.Emit(FenceAsyncProxy, {}, {});
+    return;
+  }
   MemoryAccess access;
   d.Take("gl");
   TakeSemantics(d, access);
@@ -352,7 +362,8 @@ Space TakeSpace(Decoder& d) {
 
 Reg Address(Decoder& d, int index, MemoryAccess& access) {
   const Operand& operand = d.operand(index);
-  d.RefuseUnless(operand.form == Operand::kAddress, "an address goes in brackets");
+  d.RefuseUnless(operand.form == Operand::kAddress && operand.terms.size() == 1,
+                 "an address goes in brackets");
   Term base = operand.terms[0];
   access.offset = operand.offset;
   if (base.kind == Term::kVariable && access.space == Space::kGeneric) {

@@ -107,6 +107,15 @@ void DecodeVote(Decoder& d) {
   d.Set(0, kPredicate, mode == 0 ? all : mode == 1 ? Not(d, none) : Or(d, all, none));
 }
 
+// The manual promises only that the same members always elect the same lane.
+void DecodeElect(Decoder& d) {
+  d.Require("sync");
+  const auto lowest = [](uint32_t members) -> uint32_t { return std::countr_zero(members); };
+  const Reg leader = Apply<uint32_t>(d, lowest, Present(d, GatherMembers(d, 1)));
+  const Reg results[] = {leader, Equal(d, leader, *ReadSpecialRegister(d, "%laneid"))};
+  SetWithPredicate(d, results);
+}
+
 uint32_t MatchingLanes(Warp& warp, const Operation& operation, int lane, LaneMask members) {
   const Reg values = operation.input(1);
   LaneMask matching = 0;
@@ -155,8 +164,8 @@ void DecodeReduce(Decoder& d) {
 }
 
 constexpr InstructionInfo kInstructions[] = {
-    {"activemask", DecodeActiveMask}, {"match", DecodeMatch}, {"redux", DecodeReduce},
-    {"shfl", DecodeShuffle},          {"vote", DecodeVote},
+    {"activemask", DecodeActiveMask}, {"elect", DecodeElect},  {"match", DecodeMatch},
+    {"redux", DecodeReduce},          {"shfl", DecodeShuffle}, {"vote", DecodeVote},
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <utility>
 
+#include "support/diagnostic.h"
+
 namespace hlod::emulator {
 namespace {
 
@@ -15,6 +17,7 @@ constexpr int64_t kMaxIdleTurns = 1 << 20;
 constexpr int64_t kMaxBlocksRun = 1 << 28;
 // No access asks for more alignment than this, and sectors and banks repeat within it.
 constexpr uint64_t kAlignmentKept = 256;
+constexpr int kDescriptorBits = 18;
 
 void StartPhase(Block& block) {
   for (SharedHistory& history : block.shared_histories) history.StartPhase();
@@ -29,11 +32,17 @@ std::string DescribeThread(const Dimensions& dimensions, int64_t block, int thre
 
 Grid::Grid(const Program& program, Dimensions dimensions, const EmulatorOptions& options,
            uint64_t seed)
-    : program_(program), dimensions_(dimensions), options_(options), random_(seed) {}
+    : program_(program),
+      dimensions_(dimensions),
+      options_(options),
+      random_(seed),
+      segments_run_(program.segments.size()) {}
 
-StatusOr<LaunchReport> Grid::Run(const Buffers& buffers) {
+StatusOr<LaunchReport> Grid::Run(const Buffers& buffers, std::span<const TensorMap> tensor_maps) {
+  tensor_maps_ = tensor_maps;
   MapVariables();
   RETURN_IF_ERROR(MapBuffers(buffers));
+  RETURN_IF_ERROR(Within("kernel " + program_.name, CheckTensorMaps()));
   RETURN_IF_ERROR(ChooseBlocks());
   // Blocks that cannot signal to each other gain nothing from overlapping: their races are found
   // either way.
@@ -43,6 +52,7 @@ StatusOr<LaunchReport> Grid::Run(const Buffers& buffers) {
   }
   while (!ready_.empty() && !failed()) RunOneTurn();
   RETURN_IF_ERROR(status_);
+  if (notes_forms()) NoteMnemonics();
   return LaunchReport{program_.name, dimensions_.blocks_x * dimensions_.blocks_y,
                       static_cast<int64_t>(block_order_.size()), traffic_};
 }
@@ -68,7 +78,10 @@ void Grid::MapVariables() {
           .data = writable ? nullptr : storage.data() + offset,
           .writable = writable,
           .may_race = space == Space::kShared,
+          .meets_async_proxy = variable.dynamic && program_.uses_async_proxy,
       });
+      if (variable.dynamic)
+        descriptor_base_ = variable.address >> kDescriptorBits << kDescriptorBits;
     }
   }
 }
@@ -77,7 +90,10 @@ Status Grid::MapBuffers(const Buffers& buffers) {
   const auto& [inputs, outputs] = buffers;
   std::vector<std::byte>& parameters = read_only_storage_[static_cast<int>(Space::kParam)];
   const size_t count = inputs.size() + outputs.size();
-  if (parameters.size() != count * sizeof(uint64_t)) {
+  const std::vector<Variable>& variables = program_.layout(Space::kParam).variables;
+  const size_t declared = variables.size() - std::min(variables.size(), tensor_maps_.size());
+  if ((declared == 0 ? 0 : variables[declared - 1].offset + variables[declared - 1].bytes) !=
+      count * sizeof(uint64_t)) {
     return Internal("kernel {} has {} bytes of parameters, but is given {} buffers", program_.name,
                     parameters.size(), count);
   }
@@ -96,6 +112,48 @@ Status Grid::MapBuffers(const Buffers& buffers) {
   }
   return OkStatus();
 }
+
+Status Grid::CheckTensorMaps() const {
+  const std::span<const Window> parameters = windows(Space::kParam);
+  const size_t buffers =
+      windows(Space::kGlobal).size() - program_.layout(Space::kGlobal).variables.size();
+  if (parameters.size() < tensor_maps_.size()) return Internal("it is given too many tensor maps");
+  for (size_t i = 0; i < tensor_maps_.size(); ++i) {
+    const TensorMap& map = tensor_maps_[i];
+    const Window& parameter = parameters.last(tensor_maps_.size())[i];
+    if (parameter.bytes != kTensorMapBytes || parameter.start % kTensorMapAlignment != 0 ||
+        map.buffer < 0 || map.buffer >= buffers) {
+      return Internal("the parameter {} cannot take tensor map {}", parameter.name, i);
+    }
+    RETURN_IF_ERROR(CheckTensorMap(map, AddressOf(map) - map.offset));
+  }
+  return OkStatus();
+}
+
+const TensorMap* Grid::TensorMapAt(uint64_t address) const {
+  const std::span<const Window> parameters = windows(Space::kParam).last(tensor_maps_.size());
+  const auto found =
+      std::ranges::find(parameters, address - GenericBase(Space::kParam), &Window::start);
+  return found == parameters.end() ? nullptr : &tensor_maps_[found - parameters.begin()];
+}
+
+uint64_t Grid::AddressOf(const TensorMap& map) const {
+  const size_t tables = program_.layout(Space::kGlobal).variables.size();
+  return windows(Space::kGlobal)[tables + map.buffer].start + map.offset;
+}
+
+void Grid::NoteMnemonics() {
+  std::vector<bool> has_run(program_.mnemonics.size());
+  for (size_t position = 0; position < segments_run_.size(); ++position) {
+    if (segments_run_[position] == 0) continue;
+    for (const uint32_t number : program_.segments[position].mnemonics) has_run[number] = true;
+  }
+  for (size_t number = 0; number < has_run.size(); ++number) {
+    if (has_run[number]) NoteForm(program_.mnemonics[number]);
+  }
+}
+
+bool Grid::IsAboutToDeadlock() const { return idle_turns_ + 1 >= kMaxIdleTurns; }
 
 Status Grid::ChooseBlocks() {
   const int64_t count = dimensions_.blocks_x * dimensions_.blocks_y;
@@ -122,6 +180,10 @@ void Grid::StartNextBlock(Block& block) {
   block.shared_states.assign(shared_bytes + kSlackBytes, ByteState::kUndefined);
   block.shared_histories.resize(windows(Space::kShared).size());
   StartPhase(block);
+  if (program_.uses_async_proxy) block.async_proxy.Start(dimensions_.dynamic_shared_bytes);
+  block.mbarriers.clear();
+  block.warpgroup_steps = {};
+  block.spare_registers = 0;
   block.warps.clear();
   for (int first = 0; first < dimensions_.threads; first += kWarpSize) {
     const LaneMask lanes = kAllLanes >> std::max(first + kWarpSize - dimensions_.threads, 0);
@@ -164,7 +226,21 @@ void Grid::RunOneTurn() {
     NoteProgress();
   }
   ReleaseBarriers(block);
-  if (block.running_warps == 0 && blocks_started_ < block_order_.size()) StartNextBlock(block);
+  if (block.running_warps == 0) EndBlock(block, warp.stopped_at().line);
+}
+
+void Grid::EndBlock(Block& block, int line) {
+  // It would land in the memory of another block.
+  for (const auto& [place, barrier] : block.mbarriers) {
+    for (const BulkCopy& copy : barrier.copies)
+      Fail(copy.line, block, copy.thread, "a copy has not been waited for: its block ends");
+  }
+  for (Warp& warp : block.warps) {
+    if (warp.products().steps == block.warpgroup_steps[warp.index() / kWarpsPerGroup].size())
+      continue;
+    warp.Fail(line, 0, "a divergent warpgroup: this warp has left out what the others did");
+  }
+  if (blocks_started_ < block_order_.size()) StartNextBlock(block);
 }
 
 void Grid::ReleaseBarriers(Block& block) {

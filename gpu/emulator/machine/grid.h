@@ -11,10 +11,15 @@
 #include <string_view>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "gpu/emulator/checks/access_history.h"
+#include "gpu/emulator/checks/async_proxy.h"
 #include "gpu/emulator/checks/ordering.h"
 #include "gpu/emulator/machine/host_memory.h"
+#include "gpu/emulator/machine/mbarrier.h"
 #include "gpu/emulator/machine/options.h"
+#include "gpu/emulator/machine/tensor_map.h"
 #include "gpu/emulator/machine/warp.h"
 #include "gpu/emulator/ptx/program.h"
 #include "support/status.h"
@@ -41,6 +46,7 @@ struct Window {
   ByteState* states = nullptr;
   bool writable = false;
   bool may_race = false;
+  bool meets_async_proxy = false;
 };
 
 // The place of a block that is running. The next block to start takes it over.
@@ -55,6 +61,11 @@ struct Block {
   std::vector<ByteState> shared_states;
   Ordering ordering;
   std::vector<SharedHistory> shared_histories;  // One for each variable.
+  AsyncProxy async_proxy;
+  absl::flat_hash_map<const std::byte*, Mbarrier> mbarriers;  // By their place in `shared`.
+  // For each group of four warps, a digest of each instruction that they must all execute.
+  std::array<std::vector<uint64_t>, kWarpSize / kWarpsPerGroup> warpgroup_steps;
+  int64_t spare_registers = 0;  // For one thread of a warp.
 };
 
 class Grid {
@@ -62,7 +73,8 @@ class Grid {
   Grid(const Program& program, Dimensions dimensions, const EmulatorOptions& options,
        uint64_t seed);
 
-  StatusOr<LaunchReport> Run(const Buffers& buffers);
+  // The kernel's parameters are a pointer for each buffer, and then the maps.
+  StatusOr<LaunchReport> Run(const Buffers& buffers, std::span<const TensorMap> tensor_maps = {});
 
   const Program& program() const { return program_; }
   const Dimensions& dimensions() const { return dimensions_; }
@@ -74,9 +86,20 @@ class Grid {
   AccessHistory& global_history() { return global_history_; }
   Traffic& traffic() { return traffic_; }
 
+  // Null if the generic address is not that of such a parameter.
+  const TensorMap* TensorMapAt(uint64_t address) const;
+  uint64_t AddressOf(const TensorMap& map) const;
+  // A descriptor has only the low bits of an address. These are the rest, in dynamic shared memory.
+  uint64_t descriptor_base() const { return descriptor_base_; }
+
+  bool notes_forms() const { return options_.forms != nullptr; }
+  void NoteForm(std::string form) { options_.forms->insert(std::move(form)); }
+  void NoteSegment(int position) { segments_run_[position] = 1; }
+
   Frame TakeFrame();
   // Memory has changed, so a warp that spins may get further.
   void NoteProgress() { idle_turns_ = 0; }
+  bool IsAboutToDeadlock() const;
 
   // The first failure is kept.
   void Fail(int line, const Block& block, int thread, std::string_view message);
@@ -87,9 +110,12 @@ class Grid {
  private:
   void MapVariables();
   Status MapBuffers(const Buffers& buffers);
+  Status CheckTensorMaps() const;
   Status ChooseBlocks();
   void StartNextBlock(Block& block);
   void RunOneTurn();
+  void EndBlock(Block& block, int line);
+  void NoteMnemonics();
   void ReleaseBarriers(Block& block);
   void Release(Block& block, uint32_t warps);
   bool CheckAligned(Block& block, uint32_t warps);
@@ -103,6 +129,9 @@ class Grid {
 
   std::array<std::vector<Window>, kSpaceCount> windows_;
   std::array<std::vector<std::byte>, kSpaceCount> read_only_storage_;
+  std::span<const TensorMap> tensor_maps_;
+  uint64_t descriptor_base_ = 0;
+  std::vector<uint8_t> segments_run_;
   Knowledge knowledge_;
   AccessHistory global_history_{false};
 

@@ -17,7 +17,7 @@ inline constexpr uint64_t kSlackBytes = 4;
 enum class ByteState : uint8_t {
   kUndefined = 0,
   kDefined = 1,
-  kInFlight = 2,  // A cp.async to it has not been waited for.
+  kInFlight = 2,  // A copy to it has not been waited for.
 };
 
 // A range of device memory.

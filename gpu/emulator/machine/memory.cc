@@ -15,7 +15,10 @@ namespace {
 
 constexpr std::string_view kSpaceNames[kSpaceCount] = {"generic", "global",   "shared",
                                                        "local",   "constant", "parameter"};
-constexpr std::string_view kUseNames[] = {"read", "write", "atomic update", "write"};
+constexpr std::string_view kUseNames[] = {"read",  "write", "atomic update", "write",
+                                          "write", "read",  "read"};
+
+bool OnlyReads(Use use) { return use == Use::kRead || use >= Use::kStartReading; }
 
 // Turns a generic `address` into one of the window's own space.
 const Window* FindWindow(Grid& grid, Space space, uint64_t& address) {
@@ -79,9 +82,10 @@ class WindowAccess {
   }
 
   void Perform(PerLane<std::byte*>& places) {
-    if (request_.use != Use::kRead && !window_.writable) {
+    if (!OnlyReads(request_.use) && !window_.writable) {
       return Fail(std::countr_zero(lanes_), "read-only");
     }
+    if (window_.meets_async_proxy) CheckAsyncProxy();
     if (window_.may_race) CheckRaces();
     if (warp_.grid().options().on_launch) Count();
     if (window_.argument >= 0 && request_.use == Use::kWrite) warp_.grid().NoteProgress();
@@ -102,22 +106,42 @@ class WindowAccess {
             ? fmt::format("{} {}", window_.name, window_.argument)
             : fmt::format("{} variable {}", kSpaceNames[static_cast<int>(window_.space)],
                           window_.name);
-    warp_.Fail(request_.line, lane,
-               fmt::format("{}: {} of {} bytes at offset {} of {} ({} bytes){}", problem,
-                           kUseNames[static_cast<int>(request_.use)], bytes_, offset, name,
-                           window_.bytes, detail));
+    warp_.grid().Fail(request_.line, warp_.block(), request_.thread.value_or(warp_.thread(lane)),
+                      fmt::format("{}: {} of {} bytes at offset {} of {} ({} bytes){}", problem,
+                                  kUseNames[static_cast<int>(request_.use)], bytes_, offset, name,
+                                  window_.bytes, detail));
   }
 
  private:
   int size_log2() const { return std::countr_zero(bytes_); }
 
+  void CheckAsyncProxy() {
+    const Use use = request_.use;
+    if (use == Use::kRead) return;
+    AsyncProxy& proxy = warp_.block().async_proxy;
+    ForEachLane(lanes_, [&](int lane) {
+      const uint64_t offset = offsets_[lane];
+      if (use == Use::kEndReading) return proxy.EndReading(offset);
+      if (use == Use::kStartReading) {
+        if (!proxy.IsFenced(offset)) Fail(lane, "a missing fence.proxy.async after a store");
+        return proxy.StartReading(offset);
+      }
+      if (proxy.IsBeingRead(offset)) Fail(lane, "a wgmma that reads it has not been waited for");
+      if (use == Use::kReserve) proxy.NoteDelivery(offset);
+    });
+    if (use != Use::kWrite && use != Use::kUpdate) return;
+    const Ordering& ordering = warp_.block().ordering;
+    proxy.NoteStore({ordering.block(), ordering.now(), static_cast<uint32_t>(warp_.thread(0))},
+                    lanes_, offsets_);
+  }
+
   void CheckRaces() {
     const MemoryAccess& how = request_.access;
-    const bool reads = request_.use == Use::kRead;
+    const bool reads = OnlyReads(request_.use);
     if (how.swaps && reads) return;
     Block& block = warp_.block();
-    const uint32_t details = warp_.thread(0) | (reads ? 0 : Access::kWrites) |
-                             (how.strong ? Access::kStrong : 0) |
+    const uint32_t details = request_.thread.value_or(warp_.thread(0)) |
+                             (reads ? 0 : Access::kWrites) | (how.strong ? Access::kStrong : 0) |
                              (how.block_scope ? Access::kBlockScope : 0) |
                              static_cast<uint32_t>(request_.line) << Access::kLineShift;
     const bool shared = window_.space == Space::kShared;
@@ -125,13 +149,18 @@ class WindowAccess {
                             lanes_,
                             size_log2(),
                             how.non_coherent && !shared,
-                            shared ? window_.start : window_.location};
+                            shared ? window_.start : window_.location,
+                            request_.thread.has_value()};
     const std::optional<Race> race =
         shared ? block.shared_histories[window_.start >> WindowBits(Space::kShared)].Record(
                      block.ordering, access, offsets_)
                : warp_.grid().global_history().Record(block.ordering, access, offsets_);
     if (!race) return;
     const Access& earlier = race->earlier;
+    if (warp_.grid().options().allows_repeated_stores && request_.use == Use::kWrite &&
+        earlier.writes() && earlier.line() == request_.line) {
+      return;
+    }
     Fail(race->lane, access.non_coherent ? "a non-coherent load of changed memory" : "a race",
          fmt::format(", which {} {} at line {}", warp_.grid().Describe(earlier),
                      earlier.writes() ? "wrote" : "read", earlier.line()));
@@ -145,7 +174,8 @@ class WindowAccess {
           bytes_ * std::popcount(lanes_);
       ++traffic.global_requests;
       traffic.global_sectors += CountSectors(window_.start, offsets_, lanes_);
-    } else if (window_.space == Space::kShared && request_.use != Use::kReserve) {
+    } else if (window_.space == Space::kShared && request_.use != Use::kReserve &&
+               request_.use < Use::kStartReading && !request_.thread) {
       ++traffic.shared_requests;
       traffic.bank_conflicts += CountBankConflicts(window_.start, offsets_, lanes_, size_log2());
     }
@@ -176,7 +206,7 @@ class WindowAccess {
     States expected;
     std::memset(&expected, static_cast<int>(state), sizeof expected);
     ByteState* const states = states_;
-    if (request_.use == Use::kWrite || request_.use == Use::kReserve) {
+    if (!OnlyReads(request_.use) && request_.use != Use::kUpdate) {
       return ForEachLane(lanes_, [&](int lane) {
         std::memcpy(states + offsets_[lane], &expected, sizeof expected);
       });
@@ -240,6 +270,21 @@ bool Locate(Warp& warp, const Request& request, PerLane<std::byte*>& places) {
     if (!grid.failed()) access.Perform(places);
   }
   return !grid.failed();
+}
+
+bool LocateEach(Warp& warp, const LongRequest& request, std::span<const uint64_t> addresses,
+                absl::FunctionRef<void(size_t number, std::byte* place)> visit) {
+  const auto& [line, access, use, thread] = request;
+  for (size_t first = 0; first < addresses.size(); first += kWarpSize) {
+    const int count = std::min<size_t>(kWarpSize, addresses.size() - first);
+    PerLane<uint64_t> some{};
+    std::copy_n(&addresses[first], count, some.begin());
+    PerLane<std::byte*> places;
+    if (!Locate(warp, {line, access, use, kAllLanes >> (kWarpSize - count), some, thread}, places))
+      return false;
+    for (int lane = 0; lane < count; ++lane) visit(first + lane, places[lane]);
+  }
+  return true;
 }
 
 void CheckSwap(Warp& warp, const Request& request, int lane, uint64_t changed_bits) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,11 @@ struct EmulatorOptions {
   BlockSampler sample_blocks;
   // Traffic is only counted if this is set.
   std::function<void(const LaunchReport&)> on_launch;
+  // Gains the mnemonic of every instruction that runs, and a line for each layout that a descriptor
+  // or a tensor map gives.
+  std::set<std::string>* forms = nullptr;
+  // Threads that write one place by the same instruction are taken to write the same value.
+  bool allows_repeated_stores = false;
   // Approximate instructions and tensor cores err as far as the PTX manual allows.
   bool worst_case = EnvironmentAsksForWorstCase();
 };

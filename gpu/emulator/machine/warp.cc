@@ -35,7 +35,8 @@ Warp::Warp(Grid& grid, Block& block, int index, LaneMask lanes)
       index_(index),
       present_(lanes),
       alive_(lanes),
-      current_{.lanes = lanes} {}
+      current_{.lanes = lanes},
+      async_registers_(grid.program().lent_rows) {}
 
 void Warp::Blend(uint32_t* row, const PerLane<uint32_t>& values, LaneMask lanes) {
   BlendLanes(row, values, lanes);
@@ -82,10 +83,8 @@ Warp::Stop Warp::Run() {
       Park({position, lanes, Path::kWaiting});
       continue;
     }
-    const Operation* operations = program.operations.data();
-    for (uint32_t at = segment.begin; at < segment.end; ++at) {
-      operations[at].handler(*this, operations[at], lanes);
-    }
+    grid_.NoteSegment(position);
+    RunOperations(segment, lanes);
     stopped_at_ = &segment;
     switch (segment.flow) {
       case Flow::kNext:
@@ -103,6 +102,19 @@ Warp::Stop Warp::Run() {
         if (alive_ == 0) return Stop::kExited;
         break;
     }
+  }
+}
+
+void Warp::RunOperations(const Segment& segment, LaneMask lanes) {
+  const Operation* operations = grid_.program().operations.data();
+  const bool lends_registers = grid_.program().lent_rows != 0;
+  for (uint32_t at = segment.begin; at < segment.end; ++at) {
+    const Operation& operation = operations[at];
+    if (lends_registers && !operation.is_async) {
+      const std::string_view mistake = async_registers_.Touch(operation);
+      if (!mistake.empty()) Fail(operation.line, std::countr_zero(lanes), mistake);
+    }
+    operation.handler(*this, operation, lanes);
   }
 }
 

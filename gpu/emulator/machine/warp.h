@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "gpu/emulator/checks/async_registers.h"
 #include "gpu/emulator/machine/host_memory.h"
 #include "gpu/emulator/ptx/program.h"
 
@@ -41,6 +42,30 @@ struct AsyncCopies {
   PerLane<uint32_t> committed_groups{};
 };
 
+inline constexpr int kWarpsPerGroup = 4;
+
+// What one tensor-core instruction takes of a row of its left operand, or a column of its right.
+using FactorRow = std::array<float, 16>;
+
+// A warp's part in the work of its group.
+struct AsyncProducts {
+  struct Read {
+    int line;
+    uint32_t group;
+    std::vector<uint64_t> addresses;
+  };
+
+  std::vector<Read> reads;  // Of shared memory, by the `wgmma`s that have not been waited for.
+  size_t steps = 0;         // Those of Block::warpgroup_steps that it has taken.
+  int64_t gained_registers = 0;
+
+  // What the operations of one `wgmma` hand on.
+  std::vector<FactorRow> left;
+  std::vector<FactorRow> right;
+  int next_column = 0;
+  bool adds = false;
+};
+
 class Warp {
  public:
   enum class Stop : uint8_t { kYielded, kAtBarrier, kExited, kFailed };
@@ -60,6 +85,8 @@ class Warp {
   const Segment& stopped_at() const { return *stopped_at_; }
   Frame& frame() { return frame_; }
   AsyncCopies& copies() { return copies_; }
+  AsyncProducts& products() { return products_; }
+  AsyncRegisters& async_registers() { return async_registers_; }
 
   // T is uint32_t or uint64_t, as the register is narrow or wide.
   template <typename T>
@@ -81,6 +108,9 @@ class Warp {
     }
   }
   void Broadcast(Reg reg, uint32_t value, LaneMask lanes);
+
+  // For an operation that has to wait: its segment runs again.
+  void RepeatSegment() { --current_.segment; }
 
   // Ends the launch, at the end of the current segment.
   void Fail(int line, int lane, std::string_view message);
@@ -104,6 +134,7 @@ class Warp {
   static void Blend(uint32_t* row, const PerLane<uint32_t>& values, LaneMask lanes);
   static void Blend(uint64_t* row, const PerLane<uint64_t>& values, LaneMask lanes);
 
+  void RunOperations(const Segment& segment, LaneMask lanes);
   LaneMask MissingMembers(const Segment& segment, LaneMask lanes);
   void Branch(const Segment& segment, LaneMask lanes);
   void Exit(LaneMask lanes);
@@ -123,6 +154,8 @@ class Warp {
   int64_t branches_ = 0;
   int64_t yields_ = 0;
   AsyncCopies copies_;
+  AsyncProducts products_;
+  AsyncRegisters async_registers_;
 };
 
 }  // namespace hlod::emulator

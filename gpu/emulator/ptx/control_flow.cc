@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 namespace hlod::emulator {
@@ -133,6 +134,13 @@ void RankSegments(Program& program) {
 
 void AllocateRegisters(Program& program) {
   std::vector<Lifetime> lifetimes = Lifetimes(program);
+  program.rows = 0;
+  for (const Reg reg : std::exchange(program.lent_registers, {})) {
+    Lifetime& lifetime = lifetimes[reg.row];
+    if (std::exchange(lifetime.first_segment, -1) >= 0) lifetime.row = program.rows++;
+  }
+  program.lent_rows = program.rows;
+
   // Position in the upper half and register in the lower, so that sorting orders them in time.
   std::vector<uint64_t> births;
   std::vector<uint64_t> deaths;
@@ -144,7 +152,6 @@ void AllocateRegisters(Program& program) {
   std::ranges::sort(births);
   std::ranges::sort(deaths);
 
-  program.rows = 0;
   std::array<std::vector<uint32_t>, 2> free_rows;  // Narrow and wide.
   auto death = deaths.begin();
   for (const uint64_t birth : births) {

@@ -101,6 +101,7 @@ struct Operation {
   int16_t immediate = 0;
   uint8_t output_count = 0;
   uint8_t reg_count = 0;
+  bool is_async = false;           // A part of a `wgmma`.
   std::array<Reg, kMaxRegs> regs;  // The outputs, then the inputs.
   MemoryAccess access;
 
@@ -137,6 +138,7 @@ struct Segment {
   int rank = 0;
   Barrier barrier;
   std::vector<int> targets;
+  std::vector<uint32_t> mnemonics;  // Of its instructions, by their place in the program's.
 };
 
 struct Program {
@@ -145,9 +147,16 @@ struct Program {
   std::vector<Segment> segments;
   std::vector<std::byte> constants;
   uint32_t rows = 0;
+  // Those that a `wgmma` names. They get the first `lent_rows` rows, and share them with no other.
+  std::vector<Reg> lent_registers;
+  uint32_t lent_rows = 0;
+  std::vector<std::string> mnemonics;  // Each once.
   std::array<Layout, kSpaceCount> layouts;
   int64_t required_threads = 0;  // From .reqntid and .maxntid; 0 if absent.
   int64_t max_threads = 0;
+  int64_t max_registers = 0;
+  int only_sm = 0;  // From a target such as sm_90a.
+  bool uses_async_proxy = false;
   bool communicates = false;  // Has strong accesses, so its blocks should run side by side.
   bool publishes = false;     // Has fences, acquires or releases.
 

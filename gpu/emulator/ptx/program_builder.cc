@@ -71,6 +71,12 @@ void ProgramBuilder::StartStatement(int line, const std::optional<Term>& guard) 
   segment().guard = guard->reg;
 }
 
+void ProgramBuilder::NoteMnemonic(std::string_view mnemonic) {
+  const auto [entry, added] = mnemonics_.try_emplace(mnemonic, program_.mnemonics.size());
+  if (added) program_.mnemonics.emplace_back(mnemonic);
+  segment().mnemonics.push_back(entry->second);
+}
+
 void ProgramBuilder::Gather(Reg members) {
   if (segment().begin != segment().end && !segment().guarded) StartSegment();
   segment().line = line_;

@@ -31,6 +31,7 @@ class ProgramBuilder {
   // Returns the segment that the next statement will start.
   int PlaceLabel();
   void StartStatement(int line, const std::optional<Term>& guard);
+  void NoteMnemonic(std::string_view mnemonic);
   // Makes the current statement, which has emitted nothing yet, wait for the lanes of `members`.
   void Gather(Reg members);
   // For the rest of the current statement, under the same guard.
@@ -42,6 +43,7 @@ class ProgramBuilder {
 
   Program program_;
   absl::flat_hash_map<std::pair<bool, uint64_t>, Reg> constants_;
+  absl::flat_hash_map<std::string_view, uint32_t> mnemonics_;
   std::optional<Reg> carry_;
   bool at_label_ = true;
   int line_ = 0;

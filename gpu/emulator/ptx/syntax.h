@@ -59,7 +59,7 @@ struct Operand {
   enum Form : uint8_t {
     kPlain,
     kList,     // {a, b} or a|b
-    kAddress,  // [a+offset]
+    kAddress,  // [a+offset], or a tensor map with coordinates: [a, {b, c}]
   };
 
   Form form = kPlain;
