@@ -1,5 +1,5 @@
 set(dependencies hlod_compile hlod_emulator hlod_cuda hlod_eval hlod_test_util
-                 hlod_random_modules)
+                 hlod_random_modules hlod_forms)
 hlod_test(codegen ${dependencies})
 target_compile_definitions(codegen_test PRIVATE DUMPS="${CMAKE_CURRENT_SOURCE_DIR}/dumps"
                                                 HLOC="$<TARGET_FILE:hloc>")

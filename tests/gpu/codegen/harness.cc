@@ -11,8 +11,10 @@
 #include "gpu/artifact/artifact.h"
 #include "gpu/compile/compile.h"
 #include "gpu/emulator/emulator.h"
+#include "gpu/emulator/parser.h"
 #include "gpu/runtime/cuda/cuda_device.h"
 #include "gpu/runtime/host_program.h"
+#include "tests/gpu/witnesses/forms.h"
 #include "tests/random/random_module.h"
 #include "tests/util/cubin_judge.h"
 
@@ -127,7 +129,11 @@ StatusOr<Compiled> Compile(const Module& module, const CompileOptions& options) 
                                                         options.target, backend));
   ASSIGN_OR_RETURN(const Artifact program, ReadArtifact(compiled.artifact));
   compiled.plan = program.plan;
-  for (const KernelCode& kernel : program.kernels) compiled.ptx.emplace_back(kernel.ptx);
+  for (const KernelCode& kernel : program.kernels) {
+    compiled.ptx.emplace_back(kernel.ptx);
+    ASSIGN_OR_RETURN(const emulator::Program parsed, emulator::ParsePtx(kernel.ptx));
+    RETURN_IF_ERROR(CheckWitnessed({parsed.mnemonics.begin(), parsed.mnemonics.end()}));
+  }
   return compiled;
 }
 
@@ -148,7 +154,13 @@ std::vector<Literal> NormalArguments(const Module& module, uint64_t seed) {
 StatusOr<std::vector<Literal>> Emulate(const Compiled& compiled,
                                        const std::vector<Literal>& arguments,
                                        EmulatorOptions options) {
-  return RunArtifact(*CreateEmulator(std::move(options)), compiled.artifact, arguments);
+  // Layouts show only when descriptors have their values.
+  std::set<std::string> forms;
+  options.forms = &forms;
+  ASSIGN_OR_RETURN(std::vector<Literal> results,
+                   RunArtifact(*CreateEmulator(std::move(options)), compiled.artifact, arguments));
+  RETURN_IF_ERROR(CheckWitnessed(forms));
+  return results;
 }
 
 StatusOr<std::vector<Literal>> EvaluateLeaves(const Module& module,

@@ -1,1 +1,1 @@
-hlod_test(emulator hlod_emulator)
+hlod_test(emulator hlod_emulator hlod_forms)
