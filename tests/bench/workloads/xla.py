@@ -3,6 +3,7 @@
 xla.py write FOLDER NAME...    writes NAME.hlo, at full size
 xla.py parse FOLDER NAME...    times XLA's parser on NAME.hlo
 xla.py compile NAME...         times XLA:GPU compiling for an H100, which needs no GPU
+xla.py ordinary                lists the ordinary programs
 """
 
 import functools
@@ -19,7 +20,9 @@ import jax
 import jax.numpy as jnp
 import kernels  # noqa: F401  (registers programs)
 import models  # noqa: F401
-from harness import PROGRAMS, Input, Program
+import ordinary_learning  # noqa: F401
+import ordinary_science  # noqa: F401
+from harness import ORDINARY, PROGRAMS, Input, Program
 from jax.experimental import topologies
 from jaxlib import _hlo
 
@@ -27,7 +30,7 @@ Figures = dict[str, float]
 
 
 def full(name: str) -> Program:
-    return PROGRAMS[name](True)
+    return ORDINARY[name] if name in ORDINARY else PROGRAMS[name](True)
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -91,6 +94,8 @@ def main() -> None:
             measure = functools.partial(with_folder[command], Path(folder))
         case ["compile", *names]:
             measure = time_compiler
+        case ["ordinary"]:
+            names, measure = list(ORDINARY), lambda _: {}
         case _:
             sys.exit(__doc__)
     for name in names:
