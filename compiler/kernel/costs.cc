@@ -49,6 +49,11 @@ int64_t NodeCost(const Graph& graph, const Node& node) {
   if (opcode == kBitcastConvert || opcode == kComplex || opcode == kReal || opcode == kImag)
     return 0;
   if (IsFloat(type) && (opcode == kNegate || opcode == kAbs)) return 0;  // Operands have a flag.
+  // A rotation is one instruction, which the left shift has been counted for.
+  const auto is = [&](int operand, Opcode wanted) {
+    return graph[node.operands[operand]].opcode == wanted;
+  };
+  if (opcode == kOr && is(0, kShiftLeft) && is(1, kShiftRightLogical)) return -1;
   const bool is_by_constant =
       node.operands[1] != kNoNode && graph[node.operands[1]].kind == Node::kConstant;
   if (IsInteger(type) && (opcode == kDivide || opcode == kRemainder))

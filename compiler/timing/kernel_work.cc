@@ -99,7 +99,7 @@ Work WorkOf(const Kernel& kernel, const Dims& extents, const Target& target) {
   work.registers = launch.registers;
   work.arrays = ForEachCopy(work.arrays, kernel);
   for (double* count : {&work.cache_bytes, &work.sectors, &work.request_cycles, &work.instructions,
-                        &work.tensor_cycles, &work.least_product_cycles, &work.atomic_cycles}) {
+                        &work.tensor_cycles, &work.least_cycles, &work.atomic_cycles}) {
     *count *= kernel.copies;
   }
   return std::move(work);

@@ -56,7 +56,7 @@ void AddProducts(Work& work, const Problem& problem, double efficiency, const Ra
   } else {
     work.instructions += cycles * rates.InstructionsPerCycle();
   }
-  work.least_product_cycles += problem.batch * problem.m * problem.n * problem.k / peak;
+  work.least_cycles += problem.batch * problem.m * problem.n * problem.k / peak;
 }
 
 bool UsesTensorCores(Type type, bool allow_tf32) {
@@ -118,7 +118,7 @@ void Count(Work& work, const launch::Convolution& call, const Rates& rates) {
     std::swap(problem.m, problem.k);
   }
   AddProducts(work, problem, kEfficiency, rates);
-  work.least_product_cycles *= inputs / padded;
+  work.least_cycles *= inputs / padded;
 }
 
 // A pass over the array for each dimension, and two for one that a block cannot hold.
@@ -151,7 +151,7 @@ void Count(Work& work, const launch::Solver& call, const Rates& rates) {
   const double products = sweeps * call.batch() * call.m() * call.n() * order / 2;
   const double peak = rates.ProductsPerCycle(static_cast<Type>(call.type()), false);
   work.instructions = products / (peak * kEfficiency) * rates.InstructionsPerCycle();
-  work.least_product_cycles = products / sweeps / peak / 2;
+  work.least_cycles = products / sweeps / peak / 2;
   const bool is_batched = routine == Solver::TRSM || routine == Solver::POTRF ||
                           routine == Solver::GETRF || routine == Solver::GEQRF ||
                           (iterates && order <= 32);

@@ -19,7 +19,7 @@ struct Total {
     for (size_t i = 0; i < by_limit.size(); ++i) by_limit[i] += runs * more.by_limit[i];
     us += runs * more.us;
     floor_us += runs * more.floor_us;
-    product_cycles += runs * more.product_cycles;
+    least_cycles += runs * more.least_cycles;
   }
   void WriteTo(Estimate& estimate) const {
     constexpr double kMost = std::numeric_limits<float>::max();
@@ -27,15 +27,15 @@ struct Total {
     estimate.set_floor_us(std::min(kMost, floor_us));
     estimate.set_limit(static_cast<Limit>(std::ranges::max_element(by_limit) - by_limit.begin()));
   }
-  static Total Of(const Time& time, double product_cycles = 0) {
-    Total total{time.us, time.floor_us, product_cycles};
+  static Total Of(const Time& time, double least_cycles = 0) {
+    Total total{time.us, time.floor_us, least_cycles};
     total.by_limit[time.limit] = time.us;
     return total;
   }
 
   double us = 0;
   double floor_us = 0;
-  double product_cycles = 0;
+  double least_cycles = 0;
   std::array<double, Estimate::Limit_ARRAYSIZE> by_limit{};
 };
 
@@ -54,12 +54,15 @@ class PlanTimer {
     double bytes = 0;
     for (int i = 0; i < plan_.buffers_size(); ++i) {
       if (plan_.buffers(i).space() == launch::Buffer::TEMP) continue;
-      for (const double needed : buffers_[i].needed)
-        bytes += std::min<double>(needed, plan_.buffers(i).bytes());
+      // Each trip of a loop needs anew what the cache cannot hold.
+      const double size = plan_.buffers(i).bytes();
+      const double most = size + std::max(size - rates_.cache_bytes, 0.0) * (buffers_[i].runs - 1);
+      for (const double needed : buffers_[i].needed) bytes += std::min(needed, most);
     }
-    const double product_us =
-        total.product_cycles / (rates_.multiprocessors * rates_.cycles_per_us);
-    total.floor_us = std::min(total.us, std::max({kLaunchUs, rates_.MemoryUs(bytes), product_us}));
+    const double arithmetic_us =
+        total.least_cycles / (rates_.multiprocessors * rates_.cycles_per_us);
+    total.floor_us =
+        std::min(total.us, std::max({kLaunchUs, rates_.MemoryUs(bytes), arithmetic_us}));
     total.WriteTo(*plan_.mutable_estimate());
   }
 
@@ -67,6 +70,7 @@ class PlanTimer {
   struct BufferUse {
     double touched_at = -HUGE_VAL;   // In bytes that have entered the cache.
     std::array<double, 2> needed{};  // Read and written, in the whole run.
+    double runs = 1;                 // Of the step that uses it most often.
   };
 
   static int BufferOf(const launch::Step& step, int array) {
@@ -91,7 +95,6 @@ class PlanTimer {
     for (int i = 0; i < arrays; ++i) {
       const double size = plan_.buffers(BufferOf(step, i)).bytes();
       Traffic& traffic = work.arrays[i];
-      if (traffic.again == HUGE_VAL) traffic.again = size;
       traffic.LimitTo(size);
       // A small part of a buffer, such as a layer of a stack, is another part each time.
       traffic.is_cached =
@@ -126,10 +129,11 @@ class PlanTimer {
   Total TimeLaunch(const launch::Step& step, double runs) {
     const Work work = Visit(step);
     for (int i = 0; i < std::ssize(work.arrays); ++i) {
-      buffers_[BufferOf(step, i)].needed[i < step.inputs_size() ? 0 : 1] +=
-          runs * work.arrays[i].needed;
+      BufferUse& use = buffers_[BufferOf(step, i)];
+      use.needed[i < step.inputs_size() ? 0 : 1] += runs * work.arrays[i].needed;
+      use.runs = std::max(use.runs, runs);
     }
-    Total total = Total::Of(TimeOf(work, rates_), work.least_product_cycles);
+    Total total = Total::Of(TimeOf(work, rates_), work.least_cycles);
     if (!step.has_kernel() && !step.has_library() && !step.has_copy()) total.Add(kHostTurn, 1);
     return total;
   }

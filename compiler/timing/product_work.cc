@@ -51,7 +51,7 @@ double AddTiles(LaunchCounter& launch, const Tiles& tiles) {
         CeilDiv(extents[kM], tiles.sides[0]));
     for (size_t a = 0; a < before.size() && side == 1; ++a) {
       Traffic& traffic = launch.work.arrays[a];
-      traffic.again += (traffic.once - before[a].once) * (waves - 1);
+      traffic.again += (traffic.once - before[a].once) * waves;
     }
   }
 
@@ -70,7 +70,7 @@ double AddTiles(LaunchCounter& launch, const Tiles& tiles) {
 void AddTensorProducts(LaunchCounter& launch, Type type, double made, double needed) {
   const double peak = launch.rates.ProductsPerCycle(type, true);
   launch.work.tensor_cycles += made / (peak * launch.rates.mma_share * kProductEfficiency);
-  launch.work.least_product_cycles += needed / peak;
+  launch.work.least_cycles += needed / peak;
   constexpr double kProductsOfAnInstruction = 16 * 8 * 32;  // For operands of a byte.
   launch.AddInstructions(made * ByteWidth(type) / kProductsOfAnInstruction * kWarpSize /
                          launch.threads);
@@ -98,7 +98,7 @@ void Count(LaunchCounter& launch, const ProductSchedule& schedule) {
       turns * 2 * (patch + kDepth * CeilDiv(patch * ByteWidth(type), kVectorBytes)),
       std::max<double>(patch * ByteWidth(type) / 2, 4));
   launch.AddBarriers(2 * turns);
-  launch.work.least_product_cycles = NeededProducts(launch.extents) / rate;
+  launch.work.least_cycles += NeededProducts(launch.extents) / rate;
 }
 
 void Count(LaunchCounter& launch, const TensorProductSchedule& schedule) {

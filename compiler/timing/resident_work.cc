@@ -9,6 +9,9 @@
 namespace hlod::timing {
 namespace {
 
+// From one phase's stores to the next one's loads.
+constexpr double kExchangeCycles = kBarrierCycles + kSharedRoundTripCycles;
+
 // Counts one run of a part, in a launch of its own that has the loop's blocks.
 LaunchCounter CountPart(const LaunchCounter& loop, const Kernel& part, const Dims& extents) {
   const PartSchedule& schedule = std::get<PartSchedule>(part.schedule);
@@ -22,22 +25,32 @@ LaunchCounter CountPart(const LaunchCounter& loop, const Kernel& part, const Dim
   sweep.vector = along_terms ? schedule.vector : 1;
   sweep.lanes = std::min<int64_t>(along_terms ? schedule.team : teams, kWarpSize);
   sweep.across = {1 - sweep.along, schedule.is_serial != 0 ? 0 : 1};
+  if (std::get<ResidentSchedule>(loop.kernel.schedule).by_threads != 0) sweep.across = {2, 1};
+  sweep.is_phase = true;
+  sweep.has_constant_indices = schedule.is_serial != 0;
   const ThreadWork thread =
       AddSweep(part, extents, sweep, loop.rates, launch.work, loop.kernel.arrays);
 
   const double exchanges = sweep.each[0] * Log2(schedule.team);
   const double points = sweep.each[0] * sweep.each[1];
-  launch.AddInstructions((points + exchanges) * launch.CombinerInstructions());
+  launch.AddInstructions(exchanges * launch.CombinerInstructions());
   launch.AddShuffles(exchanges * launch.TotalWords());
+  launch.work.instructions += launch.threads * points * launch.CombinerInstructions();
+  const double doers =
+      schedule.is_serial != 0
+          ? extents.back()
+          : loop.kernel.blocks * std::min(part.threads, schedule.lines * schedule.team);
+  launch.work.least_cycles = doers * thread.arithmetic / loop.rates.f32_lanes;
   const PhaseWork phase = {
-      .points = points, .instructions = thread.instructions / points, .is_serial = true};
+      .points = points,
+      .instructions = thread.instructions / points + launch.CombinerInstructions(),
+      .is_serial = true};
   launch.cycles += CyclesOf(phase, loop.rates).latency;
-  // What is prefetched is in the L1 cache, and so is what every iteration reads, if it fits.
-  const bool waits = thread.load_depth > 0 && part.prefetches.empty();
-  launch.cycles += waits ? kCacheRoundTripUs * loop.rates.cycles_per_us * thread.load_depth *
-                               std::ceil(points / std::max<int64_t>(schedule.unroll, 1)) *
-                               thread.missed_share
-                         : 0;
+  // What is prefetched is in the L1 cache by then.
+  const double turns = std::ceil(points / std::max<int64_t>(schedule.unroll, 1));
+  const double missed = part.prefetches.empty() ? thread.missed_share : 0;
+  launch.cycles += thread.load_depth * turns *
+                   (kSharedRoundTripCycles + missed * kCacheRoundTripUs * loop.rates.cycles_per_us);
   return launch;
 }
 
@@ -45,20 +58,23 @@ LaunchCounter CountPart(const LaunchCounter& loop, const Kernel& part, const Dim
 void AddPhases(LaunchCounter& loop, const std::vector<Phase>& phases, double runs) {
   for (const Phase& phase : phases) {
     if (phase.kind == Phase::kBarrier) {
-      loop.cycles += runs * (kBarrierCycles + kSharedRoundTripCycles);
+      loop.cycles += runs * kExchangeCycles;
     } else if (phase.kind == Phase::kPart) {
       const Kernel& part = loop.kernel.parts[phase.number];
       const PartSchedule& schedule = std::get<PartSchedule>(part.schedule);
-      const Dims extents = {schedule.lines, schedule.terms};
+      const Dims extents = {schedule.lines, schedule.terms,
+                            std::get<ResidentSchedule>(loop.kernel.schedule).bands};
       const LaunchCounter once = CountPart(loop, part, extents);
       loop.cycles += runs * once.cycles;
       Work& work = loop.work;
       work.instructions += runs * once.work.instructions;
+      work.least_cycles += runs * once.work.least_cycles;
       work.request_cycles += runs * once.work.request_cycles;
       work.cache_bytes += runs * once.work.cache_bytes;
       work.atomic_cycles += runs * once.work.atomic_cycles;
       for (size_t i = 0; i < work.arrays.size(); ++i) {
-        work.arrays[i] = Traffic::Of(work.arrays[i].once + runs * once.work.arrays[i].again);
+        const double bytes = work.arrays[i].once + runs * once.work.arrays[i].once;
+        work.arrays[i] = {bytes, bytes, bytes};
       }
     }
     for (const std::vector<Phase>& nested : phase.nested)
@@ -76,7 +92,7 @@ PhaseCycles CyclesOf(const PhaseWork& phase, const Rates& rates) {
   const double turns = std::ceil(issued / threads);
   return {
       .latency = std::max(turns, kDependentCycles) * phase.instructions +
-                 (phase.is_serial ? 0 : kBarrierCycles + kSharedRoundTripCycles),
+                 (phase.is_serial ? 0 : kExchangeCycles),
       .throughput = phase.blocks_each * issued * phase.instructions / rates.InstructionsPerCycle()};
 }
 

@@ -14,27 +14,60 @@ uint64_t Scrambled(uint64_t x) {
   return std::rotl((x + 1) * kOdd, 29) * kOdd >> 16;
 }
 
+std::vector<Dims> PointsOf(const Sweep& sweep, const Dims& extents) {
+  std::vector<Dims> points;
+  const auto add = [&](int64_t step, int64_t lane, int64_t element) {
+    Dims& point = points.emplace_back(extents.size());
+    point[sweep.along] += lane % sweep.lanes * sweep.vector + element;
+    point[sweep.across.variable] += lane / sweep.lanes * sweep.across.step;
+    point[sweep.next.variable] += step * sweep.next.step;
+    for (size_t v = 0; v < point.size(); ++v) point[v] %= std::max<int64_t>(extents[v], 1);
+  };
+  for (int64_t i = 0; i < 2 * Sample::kEnds; ++i)
+    add(i / Sample::kEnds, i % Sample::kEnds / 2, i % 2 * (sweep.vector - 1));
+  for (int64_t i = 0; i < Sample::kSpread; ++i) {
+    Dims& point = points.emplace_back(extents.size());
+    // In order along the first variable, and out of step with any short period.
+    for (size_t v = 0; v < point.size(); ++v) {
+      const int64_t place = v == 0 ? i : i * 7 % Sample::kSpread;
+      const int64_t stretch = std::max<int64_t>(extents[v] / Sample::kSpread, 1);
+      point[v] = place * extents[v] / Sample::kSpread + Scrambled(i + 16 * v) % stretch;
+    }
+  }
+  for (int64_t element = 0; element < sweep.vector; ++element) add(0, 0, element);
+  return points;
+}
+
 }  // namespace
 
-Sample::Sample(const Graph& graph, const std::vector<Dims>& points)
-    : graph_(graph), count_(points.size()) {
+int64_t Distinct(Dims values) {
+  std::ranges::sort(values);
+  return std::ranges::unique(values).begin() - values.begin();
+}
+
+int64_t Sample::InVector(const Dims& values) {
+  return Distinct({values.begin() + kFirstOfVector, values.end()});
+}
+
+Sample::Sample(const Graph& graph, const Sweep& sweep, const Dims& extents)
+    : graph_(graph), points_(PointsOf(sweep, extents)) {
   // An atom comes after those that it is made of.
   for (const Atom& atom : graph.indices().atoms()) {
     Dims values = atom.kind == Atom::kRuntime ? RuntimeValues(atom) : Values(atom.dividend);
-    for (size_t i = 0; i < count_; ++i) {
+    for (size_t i = 0; i < points_.size(); ++i) {
       if (atom.kind == Atom::kQuotient) values[i] /= atom.operand;
       if (atom.kind == Atom::kRemainder) values[i] %= atom.operand;
-      if (atom.kind == Atom::kVariable && atom.operand < std::ssize(points[i]))
-        values[i] = points[i][atom.operand];
+      if (atom.kind == Atom::kVariable && atom.operand < std::ssize(points_[i]))
+        values[i] = points_[i][atom.operand];
     }
     atoms_.push_back(std::move(values));
   }
 }
 
 Dims Sample::Values(const Index& index) const {
-  Dims values(count_, index.constant);
+  Dims values(points_.size(), index.constant);
   for (const auto& [atom, coefficient] : index.terms) {
-    for (size_t i = 0; i < count_; ++i) values[i] += atoms_[atom][i] * coefficient;
+    for (size_t i = 0; i < points_.size(); ++i) values[i] += atoms_[atom][i] * coefficient;
   }
   return values;
 }
@@ -42,19 +75,23 @@ Dims Sample::Values(const Index& index) const {
 // What comes from positions alone, as a clamped or reflected one does, moves along with them.
 Dims Sample::RuntimeValues(const Atom& atom) const {
   const auto root = static_cast<NodeId>(atom.operand);
-  std::vector<uint64_t> sums(count_);
+  std::vector<uint64_t> sums(points_.size());
   for (const NodeId id : graph_.Reachable({&root, 1})) {
     const Node& node = graph_[id];
+    if (node.kind == Node::kGiven && node.variables == 0) {
+      // The band of a resident loop.
+      for (size_t i = 0; i < points_.size(); ++i) sums[i] += points_[i].back();
+    }
     if (node.kind != Node::kLoad && node.kind != Node::kIndex) continue;
     const Dims values = Values(node.index);
-    for (size_t i = 0; i < count_; ++i)
+    for (size_t i = 0; i < points_.size(); ++i)
       sums[i] += node.kind == Node::kLoad ? Scrambled(values[i] + id) : values[i];
   }
   return Mapped(sums, [&](uint64_t sum) -> int64_t { return sum % (atom.range.high + 1); });
 }
 
 std::vector<bool> Sample::MayHold(NodeId guard) const {
-  std::vector<bool> holds(count_, true);
+  std::vector<bool> holds(points_.size(), true);
   for (std::vector<NodeId> pending = {guard}; !pending.empty();) {
     const Node& node = graph_[pending.back()];
     pending.pop_back();
@@ -62,7 +99,7 @@ std::vector<bool> Sample::MayHold(NodeId guard) const {
       pending.insert(pending.end(), {node.operands[0], node.operands[1]});
     if (node.kind != Node::kIsNonNegative) continue;
     const Dims values = Values(node.index);
-    for (size_t i = 0; i < count_; ++i) holds[i] = holds[i] && values[i] >= 0;
+    for (size_t i = 0; i < points_.size(); ++i) holds[i] = holds[i] && values[i] >= 0;
   }
   return holds;
 }

@@ -6,14 +6,24 @@
 
 #include "compiler/hlo/shape.h"
 #include "compiler/kernel/graph.h"
+#include "compiler/timing/sweep.h"
 
 namespace hlod::timing {
 
 // An index that is loaded from memory is taken to be random.
 class Sample {
  public:
-  // Each point has a value for the first variables. The others are 0.
-  Sample(const Graph& graph, const std::vector<Dims>& points);
+  // The points, in this order: both ends of each lane's vector, the same a step later, some from
+  // all over the kernel's space, and the first lane's whole vector.
+  static constexpr int64_t kEnds = int64_t{2} * kWarpSize;
+  static constexpr int64_t kSpread = 16;
+  static constexpr int64_t kFirstSpread = 2 * kEnds;
+  static constexpr int64_t kFirstOfVector = kFirstSpread + kSpread;
+
+  Sample(const Graph& graph, const Sweep& sweep, const Dims& extents);
+
+  // How many different values the first lane's vector has.
+  static int64_t InVector(const Dims& values);
 
   // At each point.
   Dims Values(const Index& index) const;
@@ -24,8 +34,10 @@ class Sample {
   Dims RuntimeValues(const Atom& atom) const;
 
   const Graph& graph_;
-  size_t count_;
+  const std::vector<Dims> points_;
   std::vector<Dims> atoms_;
 };
+
+int64_t Distinct(Dims values);
 
 }  // namespace hlod::timing

@@ -10,8 +10,12 @@ constexpr int64_t kLine = 0;
 constexpr int64_t kTerm = 1;
 constexpr double kLoopInstructions = 4;  // In each turn.
 
-// The assembler starts all the loads of a straight line before it uses one.
-void HoldLoads(LaunchCounter& launch, const ThreadWork& thread, double points, double totals) {
+// A thread takes `points` in each of its turns, and keeps `totals` words beside them.
+void AddStream(LaunchCounter& launch, const Sweep& sweep, double turns, double points,
+               double totals) {
+  const ThreadWork thread = launch.Add(sweep, turns);
+  launch.work.least_cycles += sweep.threads * thread.arithmetic / launch.rates.f32_lanes;
+  // The assembler starts all the loads of a straight line before it uses one.
   launch.registers = std::max(launch.registers, 18 + 1.25 * thread.loaded_words * points + totals);
 }
 
@@ -37,17 +41,17 @@ void AddPasses(LaunchCounter& launch, const Sweep& whole, int64_t turns, double 
     if (i > 0) passes[i].on_chip = kernel.held;
     const std::vector<Traffic> before = launch.work.arrays;
     const bool waits_in_turns = kernel.held.empty() || i > 0;
-    const ThreadWork thread = launch.Add(passes[i], waits_in_turns ? turns : 1);
-    HoldLoads(launch, thread, points, launch.TotalWords() * lines);
+    AddStream(launch, passes[i], waits_in_turns ? turns : 1, points, launch.TotalWords() * lines);
     // The lines that are under way together may still be in the cache for a later pass.
     const double under_way =
         std::min(launch.ResidentBlocks() * launch.rates.multiprocessors / kernel.blocks, 1.0);
     for (size_t a = 0; a < before.size(); ++a) {
       Traffic& traffic = launch.work.arrays[a];
-      if (before[a].once == 0) continue;
+      if (before[a].once == 0 || traffic.once == before[a].once) continue;
+      if (before[a].once * under_way > launch.rates.cache_bytes)
+        traffic.again = std::max(traffic.again, before[a].once) + traffic.once - before[a].once;
       traffic.needed = before[a].needed;
       traffic.once = before[a].once;
-      if (traffic.once * under_way < launch.rates.cache_bytes) traffic.again = before[a].again;
     }
   }
   if (turns > 1) launch.AddInstructions(kLoopInstructions * turns);
@@ -64,7 +68,7 @@ void CountScan(LaunchCounter& launch, const ScanSchedule& scan, double turns) {
   sweep.across = {kLine, 1};
   sweep.next = {kTerm, sweep.lanes * scan.vector};
   const double words = launch.TotalWords();
-  HoldLoads(launch, launch.Add(sweep, turns), points, words * points);
+  AddStream(launch, sweep, turns, points, words * points);
 
   const int64_t warps = scan.team / sweep.lanes;
   double exchanges = scan.team == 1 ? 0 : scan.unroll * (Log2(sweep.lanes) + 2);
@@ -81,7 +85,9 @@ void Count(LaunchCounter& launch, const ElementwiseSchedule& schedule) {
   Sweep sweep = launch.WholeGraph();
   sweep.each[0] = schedule.vector * schedule.unroll;
   sweep.vector = schedule.vector;
-  HoldLoads(launch, launch.Add(sweep), sweep.each[0], 0);
+  sweep.next = {0, kWarpSize * schedule.vector};
+  sweep.warps = CeilDiv(launch.kernel.threads, kWarpSize);
+  AddStream(launch, sweep, 1, sweep.each[0], 0);
 }
 
 void Count(LaunchCounter& launch, const TransposeSchedule& schedule) {
@@ -93,7 +99,7 @@ void Count(LaunchCounter& launch, const TransposeSchedule& schedule) {
   sweep.vector = schedule.vector;
   sweep.lanes = std::min<int64_t>(schedule.side / schedule.vector, kWarpSize);
   sweep.across = {0, schedule.width};
-  HoldLoads(launch, launch.Add(sweep), points, 0);
+  AddStream(launch, sweep, 1, points, 0);
 
   // The tile is loaded the other way, and so in whole lines.
   for (const NodeId id : kernel.transposed) {
@@ -101,7 +107,7 @@ void Count(LaunchCounter& launch, const TransposeSchedule& schedule) {
     launch.work.arrays[kernel.graph[id].immediate] = Traffic::Of(bytes);
     launch.work.cache_bytes += bytes;
     launch.work.sectors += bytes / kSectorBytes;
-    launch.AddSharedAccesses(2 * points);
+    launch.AddSharedAccesses(points);
     launch.AddInstructions(6 * points / schedule.vector);
     launch.shared_bytes += 4.0 * schedule.side * schedule.side;
   }
@@ -121,13 +127,22 @@ void Count(LaunchCounter& launch, const RowSchedule& schedule) {
   sweep.vector = schedule.vector;
   sweep.lanes = std::min<int64_t>(schedule.team, kWarpSize);
   sweep.across = {kLine, schedule.together};
-  sweep.next = {kTerm, schedule.team * schedule.vector};
+  sweep.aligns_rows = true;
+  sweep.next = {kTerm, sweep.lanes * schedule.vector};
+  const int64_t warps = sweep.warps = schedule.team / sweep.lanes;
+  // Results that go together share work as the elements of a vector do.
+  if (schedule.together > 1 && schedule.vector == 1) {
+    sweep.along = kLine;
+    sweep.vector = schedule.together;
+    sweep.lanes = 1;
+    sweep.across = {kTerm, 1};
+  }
   AddPasses(launch, sweep, turns, points * schedule.together,
             schedule.band > 0 ? points : schedule.together);
   launch.round_trips *= rounds;
 
-  const int64_t warps = schedule.team / sweep.lanes;
-  const double exchanges = Log2(sweep.lanes) + (warps > 1 ? Log2(PowerOfTwoAtLeast(warps)) + 2 : 0);
+  const double exchanges =
+      Log2(schedule.team / warps) + (warps > 1 ? Log2(PowerOfTwoAtLeast(warps)) + 2 : 0);
   const double lines = rounds * schedule.together;
   launch.AddInstructions(lines * (turns * points + exchanges) * launch.CombinerInstructions());
   launch.AddShuffles(lines * exchanges * launch.TotalWords());

@@ -18,6 +18,9 @@ struct Sweep {
     int64_t step = 0;
   };
 
+  // How many of a thread's vectors differ in something that depends on these variables.
+  double Steps(VariableSet variables) const;
+
   std::vector<NodeId> roots;
   std::vector<const Store*> stores;
   std::vector<NodeId> on_chip;  // Loads that it finds in shared memory.
@@ -28,8 +31,13 @@ struct Sweep {
   int64_t along = 0;
   int64_t vector = 1;
   int64_t lanes = kWarpSize;
-  Move across;  // From those lanes to the next of the warp.
-  Move next;    // From a thread's vector to its next, if it has more than one.
+  Move across;               // From those lanes to the next of the warp.
+  Move next;                 // From a thread's vector to its next, if it has more than one.
+  int64_t warps = 1;         // Of a block, each of which is a step of `next` after the one before.
+  bool aligns_rows = false;  // Whether it skips to the first aligned element of each row.
+  // Of a resident loop: the variable after the kernel's own is the band.
+  bool is_phase = false;
+  bool has_constant_indices = false;
   // Whether an array that it goes over several times is gone from the cache in between.
   bool repeats_late = true;
 };
@@ -37,6 +45,7 @@ struct Sweep {
 // What one thread of a sweep does.
 struct ThreadWork {
   double instructions = 0;
+  double arithmetic = 0;    // Those of them that the program asks for.
   double loaded_words = 0;  // For each point.
   int load_depth = 0;       // How many loads wait for one another.
   double missed_share = 0;  // Of its sectors, those that the L1 cache does not have.

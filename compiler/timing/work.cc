@@ -68,10 +68,9 @@ Time TimeOf(const Work& work, const Rates& rates) {
 
   const double launch_us = work.launches * kLaunchUs;
   const double us = launch_us + body.us;
-  const double product_us =
-      work.least_product_cycles / (rates.multiprocessors * rates.cycles_per_us);
+  const double arithmetic_us = work.least_cycles / (rates.multiprocessors * rates.cycles_per_us);
   return {.us = us,
-          .floor_us = std::min(us, std::max({kLaunchUs, least_memory_us, product_us})),
+          .floor_us = std::min(us, std::max({kLaunchUs, least_memory_us, arithmetic_us})),
           .limit = Longest({body, {launch_us, Estimate::LAUNCHES}}).limit};
 }
 

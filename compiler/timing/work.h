@@ -12,12 +12,13 @@ namespace hlod::timing {
 struct Traffic {
   double needed = 0;  // Each once.
   double once = 0;    // With the rest of their sectors.
-  // With repeats so far apart that only a cache as large as `once` would spare them.
+  // If it has repeats so far apart that only a cache as large as `once` would spare them: with
+  // those.
   double again = 0;
   bool is_updated = false;  // Both read and written.
   bool is_cached = false;   // An earlier step left it in the cache.
 
-  static Traffic Of(double bytes) { return {bytes, bytes, bytes}; }
+  static Traffic Of(double bytes) { return {bytes, bytes}; }
   // Counts from a kernel's indices alone are too high where guards keep loads inside the array.
   void LimitTo(double size);
 };
@@ -32,8 +33,8 @@ struct Work {
   double request_cycles = 0;  // Of the L1 cache and shared memory.
   double instructions = 0;    // Of threads, with the idle ones of a warp.
   double tensor_cycles = 0;
-  double least_product_cycles = 0;  // The products that the program needs, at the peak rate.
-  double busy = 1;                  // The share of the multiprocessors that have work, over time.
+  double least_cycles = 0;  // The products and the arithmetic alone, at the peak rate.
+  double busy = 1;          // The share of the multiprocessors that have work, over time.
   // One after another, from the step's start to its end.
   double atomic_cycles = 0;
   double round_trips = 0;
@@ -45,7 +46,7 @@ using Limit = launch::Estimate::Limit;
 
 struct Time {
   double us = 0;
-  double floor_us = 0;  // What its arrays and its products alone would take.
+  double floor_us = 0;  // What its arrays, or its arithmetic, alone would take.
   Limit limit = launch::Estimate::LAUNCHES;
 };
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 
 #include "compiler/kernel/costs.h"
+#include "compiler/timing/resident_work.h"
+#include "compiler/timing/work.h"
 
 namespace hlod::plan {
 namespace {
@@ -15,10 +17,6 @@ constexpr int64_t kMaxSerialPoints = 16;
 constexpr int64_t kMaxPrivateArray = 128;
 constexpr int64_t kMaxPrivateBytes = 640;
 
-// A model of time, in cycles, that only has to rank the choices.
-constexpr double kBarrier = 80;
-constexpr double kDependentInstruction = 3;
-constexpr double kInstructionsPerCycle = 64;  // On one multiprocessor.
 // Work takes this much longer with its state in global memory: in a kernel that was tiled for it,
 // and in a phase.
 constexpr double kLaunched = 1.5;
@@ -37,8 +35,11 @@ bool WantsChip(const LoopArray& array, bool is_common) {
 class BandPlanner {
  public:
   BandPlanner(const LoopExcerpt& loop, const LoopRows& rows, const Target& target)
-      : loop_(loop), rows_(rows), target_(target) {
-    for (const RowWork& work : rows.work) costs_.push_back(CostOf(work));
+      : loop_(loop), rows_(rows), target_(target), rates_(timing::RatesOf(target)) {
+    for (const RowWork& work : rows.work) {
+      costs_.push_back(CostOf(work));
+      serial_costs_.push_back(CostOf(work, /*is_serial=*/true));
+    }
   }
 
   // The result lacks the rows themselves, apart from their count.
@@ -64,7 +65,7 @@ class BandPlanner {
     return bands;
   }
 
-  std::optional<LoopBands> ByBlocks() const {
+  std::optional<LoopBands> ByBlocks(int64_t serial_points) const {
     int64_t code = 0;
     int64_t per_row = 1;
     int64_t common = 1;
@@ -72,11 +73,13 @@ class BandPlanner {
       const RowWork& work = rows_.work[i];
       int64_t& widest = work.is_common() ? common : per_row;
       widest = std::max(widest, work.lines_per_row() * CeilDiv(work.extents[RowWork::kTerm], 2));
-      code += costs_[i].per_line + costs_[i].per_term;
+      const bool may_be_serial = PointsPerRow(work) <= serial_points;
+      code += (may_be_serial ? PointsPerRow(work) : 1) * (costs_[i].per_line + costs_[i].per_term);
     }
-    LoopBands bands{.rows = {rows_.count}, .band = RowsInBand(per_row)};
+    LoopBands bands{
+        .rows = {rows_.count}, .band = RowsInBand(per_row), .serial_points = serial_points};
     SizeArrays(bands);
-    KeepScalarsPrivate(bands);
+    KeepTinyArraysPrivate(bands);
     for (const int64_t array : ChipCandidates(bands)) {
       Placement& placement = bands.arrays[array];
       const int64_t end = bands.shared_bytes + RoundUp(placement.bytes, 16);
@@ -102,17 +105,18 @@ class BandPlanner {
     for (size_t i = 0; i < costs_.size(); ++i) {
       const int64_t lines = bands.LinesOf(rows_.work[i]);
       const int64_t points = lines * rows_.work[i].extents[RowWork::kTerm];
-      const double point_cost = 1.0 * lines * LineCost(i) / points;
       const bool is_serial = bands.IsSerial(rows_.work[i]);
-      const int64_t issued =
-          is_serial ? points * RoundUp(bands.threads, kWarpSize) : RoundUp(points, kWarpSize);
-      // The points of one thread do not wait for one another.
-      const double turns = CeilDiv(issued, RoundUp(bands.threads, kWarpSize));
-      const double latency =
-          std::max(turns, kDependentInstruction) * point_cost + (is_serial ? 0 : kBarrier);
-      const double throughput = blocks_each * issued * point_cost / kInstructionsPerCycle;
+      const double point_cost = 1.0 * lines * LineCost(i, is_serial) / points;
+      const auto [latency, throughput] = timing::CyclesOf({.points = 1.0 * points,
+                                                           .instructions = point_cost,
+                                                           .threads = bands.threads,
+                                                           .blocks_each = blocks_each,
+                                                           .is_serial = is_serial},
+                                                          rates_);
+      // A launch would wait for the same instructions.
       cycles += loop_.work[i].repeats *
-                std::max(factor * throughput, std::min(latency, kCyclesOfALaunch));
+                std::max(factor * throughput,
+                         std::min(latency, timing::kSmallStepUs * rates_.cycles_per_us));
     }
     return cycles;
   }
@@ -121,15 +125,16 @@ class BandPlanner {
     double cycles = 0;
     for (size_t i = 0; i < costs_.size(); ++i) {
       const double instructions = kLaunched * loop_.work[i].lines * LineCost(i);
-      cycles += loop_.work[i].repeats *
-                (kCyclesOfALaunch + instructions / kInstructionsPerCycle / target_.multiprocessors);
+      cycles += loop_.work[i].repeats * rates_.cycles_per_us *
+                (timing::kSmallStepUs + rates_.InstructionsUs(instructions));
     }
     return cycles;
   }
 
  private:
-  int64_t LineCost(size_t work) const {
-    return costs_[work].per_line + costs_[work].per_term * loop_.work[work].terms;
+  int64_t LineCost(size_t work, bool is_serial = false) const {
+    const WorkCost& cost = is_serial ? serial_costs_[work] : costs_[work];
+    return cost.per_line + cost.per_term * loop_.work[work].terms;
   }
 
   // Enough to fill a warp, or a few warps if there are rows to spare. No band is ragged.
@@ -169,10 +174,10 @@ class BandPlanner {
     return arrays;
   }
 
-  // Every thread of a block can compute a scalar such as the counter, which then needs no barrier.
-  void KeepScalarsPrivate(LoopBands& bands) const {
+  // What every thread of a block computes for itself, such as the counter, needs no barrier.
+  void KeepTinyArraysPrivate(LoopBands& bands) const {
     for (const int64_t array : ChipCandidates(bands)) {
-      if (bands.arrays[array].bytes == loop_.arrays[array].width())
+      if (bands.arrays[array].bytes <= bands.serial_points * loop_.arrays[array].width())
         bands.arrays[array].space = Placement::kPrivate;
     }
     for (bool has_changed = true; std::exchange(has_changed, false);) {
@@ -203,7 +208,9 @@ class BandPlanner {
   const LoopExcerpt& loop_;
   const LoopRows& rows_;
   const Target& target_;
+  const timing::Rates rates_;
   std::vector<WorkCost> costs_;
+  std::vector<WorkCost> serial_costs_;
 };
 
 }  // namespace
@@ -212,14 +219,15 @@ bool LoopBands::IsSerial(const RowWork& work) const {
   const auto is_private = [&](const Store& store) {
     return arrays[store.output].space == Placement::kPrivate;
   };
-  return by_threads || (LinesOf(work) == 1 && work.kernel.reductions.empty() &&
+  return by_threads || (LinesOf(work) * work.extents[RowWork::kTerm] <= serial_points &&
                         std::ranges::all_of(work.kernel.stores, is_private));
 }
 
-WorkCost CostOf(const RowWork& work) {
-  constexpr AccessCosts kAccesses = {.load = 4, .store = 4};
-  const int64_t per_term = PointCost(work.kernel, kAccesses, OnlyVariable(RowWork::kTerm));
-  return {1 + PointCost(work.kernel, kAccesses) - per_term,
+WorkCost CostOf(const RowWork& work, bool is_serial) {
+  // A thread that does all the work has most arrays in registers, and constants for indices.
+  const AccessCosts accesses = is_serial ? AccessCosts{} : AccessCosts{.load = 4, .store = 4};
+  const int64_t per_term = PointCost(work.kernel, accesses, OnlyVariable(RowWork::kTerm));
+  return {1 + PointCost(work.kernel, accesses) - per_term,
           per_term + std::ssize(work.kernel.reductions)};
 }
 
@@ -230,7 +238,8 @@ std::optional<LoopBands> ChooseBands(const LoopExcerpt& loop, const Target& targ
   LoopRows* best_rows = nullptr;
   for (LoopRows& rows : divisions) {
     const BandPlanner planner(loop, rows, target);
-    for (const std::optional<LoopBands>& bands : {planner.ByThreads(), planner.ByBlocks()}) {
+    for (const std::optional<LoopBands>& bands :
+         {planner.ByThreads(), planner.ByBlocks(1), planner.ByBlocks(kMaxSerialPoints)}) {
       if (!bands || planner.Cycles(*bands) >= least) continue;
       least = planner.Cycles(*bands);
       best = bands;

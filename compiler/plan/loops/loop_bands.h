@@ -17,6 +17,7 @@ struct LoopBands {
   LoopRows rows;
   int64_t band = 1;  // Rows in each.
   bool by_threads = false;
+  int64_t serial_points = 1;  // Each thread of a block may do work of so many points for itself.
   int64_t threads = 1;
   std::vector<Placement> arrays;  // Those in global memory have no `start` yet.
   int64_t shared_bytes = 0;
@@ -35,7 +36,7 @@ struct WorkCost {
   int64_t per_line = 1;
   int64_t per_term = 0;
 };
-WorkCost CostOf(const RowWork& work);
+WorkCost CostOf(const RowWork& work, bool is_serial = false);
 
 // The division that should be fastest, unless separate launches should be faster still.
 std::optional<LoopBands> ChooseBands(const LoopExcerpt& loop, const Target& target);
