@@ -23,16 +23,6 @@ std::vector<Traffic> ForEachCopy(const std::vector<Traffic>& arrays, const Kerne
 
 }  // namespace
 
-Sweep LaunchCounter::WholeGraph() const {
-  Sweep sweep{.threads = threads, .each = std::vector<double>(extents.size(), 1)};
-  for (const Reduction& reduction : kernel.reductions) {
-    std::ranges::copy(reduction.terms, back_inserter(sweep.roots));
-    std::ranges::copy(reduction.inits, back_inserter(sweep.roots));
-  }
-  for (const Store& store : kernel.stores) sweep.stores.push_back(&store);
-  return sweep;
-}
-
 ThreadWork LaunchCounter::Add(const Sweep& sweep, double turns) {
   const ThreadWork thread = AddSweep(kernel, extents, sweep, rates, work);
   cycles += thread.instructions * kDependentCycles;

@@ -9,9 +9,8 @@
 namespace hlod::timing {
 
 struct LaunchCounter {
-  // A sweep of all threads over the whole graph, in which each takes one point.
-  Sweep WholeGraph() const;
-  // Counts it, and the `turns` in which each thread waits for its loads.
+  Sweep WholeGraph() const { return timing::WholeGraph(kernel, threads, extents); }
+  // Counts a sweep, and the `turns` in which each thread waits for its loads.
   ThreadWork Add(const Sweep& sweep, double turns = 1);
   // For each thread: instructions of the schedule's own, and exchanges that it waits for.
   void AddInstructions(double count);

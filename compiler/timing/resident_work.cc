@@ -26,6 +26,7 @@ LaunchCounter CountPart(const LaunchCounter& loop, const Kernel& part, const Dim
   sweep.lanes = std::min<int64_t>(along_terms ? schedule.team : teams, kWarpSize);
   sweep.across = {1 - sweep.along, schedule.is_serial != 0 ? 0 : 1};
   if (std::get<ResidentSchedule>(loop.kernel.schedule).by_threads != 0) sweep.across = {2, 1};
+  if (schedule.is_serial != 0) sweep.vector = schedule.lines;
   sweep.is_phase = true;
   sweep.has_constant_indices = schedule.is_serial != 0;
   const ThreadWork thread =
@@ -84,6 +85,22 @@ void AddPhases(LaunchCounter& loop, const std::vector<Phase>& phases, double run
 
 }  // namespace
 
+double SerialInstructions(const Kernel& kernel, const Dims& extents, int64_t line, int64_t arrays, const Rates& rates) {
+  Sweep sweep = WholeGraph(kernel, 1, extents);
+  sweep.each.assign(extents.begin(), extents.end());
+  sweep.along = line;
+  sweep.vector = extents[line];
+  sweep.lanes = 1;
+  sweep.has_constant_indices = true;
+  const std::vector<Placement> places(arrays,
+                                      {Placement::kPrivate});
+  Work unused;
+  double instructions = AddSweep(kernel, extents, sweep, rates, unused, places).instructions;
+  for (const Reduction& reduction : kernel.reductions)
+    instructions += Product(extents) * InstructionsOf(kernel.graph, reduction.function, rates);
+  return instructions;
+}
+
 PhaseCycles CyclesOf(const PhaseWork& phase, const Rates& rates) {
   const double threads = RoundUp(phase.threads, kWarpSize);
   const double issued =
@@ -97,7 +114,9 @@ PhaseCycles CyclesOf(const PhaseWork& phase, const Rates& rates) {
 }
 
 void Count(LaunchCounter& launch, const ResidentSchedule&) {
-  launch.registers = 64;
+  for (const Placement& array : launch.kernel.arrays) {
+    if (array.space == Placement::kPrivate) launch.registers += array.bytes / 4.0;
+  }
   launch.round_trips = 1;
   AddPhases(launch, launch.kernel.phases, 1);
 }

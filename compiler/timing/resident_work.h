@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "compiler/hlo/shape.h"
+#include "compiler/kernel/kernel.h"
 #include "compiler/timing/rates.h"
 
 namespace hlod::timing {
@@ -14,6 +16,10 @@ struct PhaseWork {
   double blocks_each = 1;   // For each multiprocessor.
   bool is_serial = false;   // Whether every thread does all the points of a band.
 };
+
+// What one thread takes for all `extents` of a kernel, with its `arrays` in registers and the
+// variable `line` unrolled.
+double SerialInstructions(const Kernel& kernel, const Dims& extents, int64_t line, int64_t arrays, const Rates& rates);
 
 // A phase takes the longer of the two.
 struct PhaseCycles {

@@ -9,11 +9,6 @@
 namespace hlod::timing {
 namespace {
 
-uint64_t Scrambled(uint64_t x) {
-  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
-  return std::rotl((x + 1) * kOdd, 29) * kOdd >> 16;
-}
-
 std::vector<Dims> PointsOf(const Sweep& sweep, const Dims& extents) {
   std::vector<Dims> points;
   const auto add = [&](int64_t step, int64_t lane, int64_t element) {
@@ -39,6 +34,11 @@ std::vector<Dims> PointsOf(const Sweep& sweep, const Dims& extents) {
 }
 
 }  // namespace
+
+uint64_t Scrambled(uint64_t x) {
+  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+  return std::rotl(std::rotl((x + 1) * kOdd, 29) * kOdd, 32);
+}
 
 int64_t Distinct(Dims values) {
   std::ranges::sort(values);

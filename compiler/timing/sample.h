@@ -40,4 +40,7 @@ class Sample {
 
 int64_t Distinct(Dims values);
 
+// A hash that is the same in every process.
+uint64_t Scrambled(uint64_t x);
+
 }  // namespace hlod::timing

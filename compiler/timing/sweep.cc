@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "compiler/kernel/costs.h"
 #include "compiler/timing/accesses.h"
 
@@ -40,6 +42,7 @@ class SweepCounter {
         sample_(graph_, sweep, extents),
         accesses_(graph_, extents, sweep, sample_),
         in_vector_(graph_.nodes().size(), 1),
+        identities_(graph_.nodes().size() * sweep.vector),
         depths_(graph_.nodes().size()),
         is_counted_(graph_.indices().atoms().size()) {}
 
@@ -79,27 +82,55 @@ class SweepCounter {
            Sample::InVector(sample_.Values(atom.dividend)) == 1;
   }
 
+  // Gives the node a number for each element of a vector, which is the same for equal values.
+  // Returns how many of those are new: the code generator computes the others only once.
+  int64_t Identify(NodeId id) {
+    const Node& node = graph_[id];
+    const bool has_index = !node.index.is_constant();
+    const Dims values = has_index ? sample_.Values(node.index) : Dims();
+    // Different indices may happen to meet in the first lane.
+    const int64_t slope = has_index ? values[Sample::kEnds + 34] - values[0] : 0;
+    const bool varies = (node.variables & OnlyVariable(sweep_.along)) != 0;
+    int64_t fresh = 0;
+    for (int64_t i = 0; i < sweep_.vector; ++i) {
+      uint64_t identity = 0;
+      const auto mix = [&](uint64_t x) { identity = Scrambled(identity ^ x) + x; };
+      for (const int64_t part : std::initializer_list<int64_t>{
+               node.kind, static_cast<int64_t>(node.opcode), static_cast<int64_t>(node.type),
+               node.immediate, slope,
+               has_index ? values[Sample::kFirstOfVector + i] : node.index.constant}) {
+        mix(part);
+      }
+      if (node.kind == Node::kGiven) mix(id * sweep_.vector + (varies ? i : 0));
+      if (has_index && !sweep_.has_constant_indices) mix(node.variables);
+      for (const NodeId operand : node.operands) {
+        if (operand != kNoNode) mix(identities_[operand * sweep_.vector + i]);
+      }
+      identities_[id * sweep_.vector + i] = identity;
+      fresh += seen_.insert(identity).second ? 1 : 0;
+    }
+    return fresh;
+  }
+
   void CountNode(NodeId id) {
     const Node& node = graph_[id];
-    int64_t& in_vector = in_vector_[id];
-    graph_.ForEachOperand(id, [&](NodeId operand) {
-      in_vector = std::max(in_vector, in_vector_[operand]);
-      depths_[id] = std::max(depths_[id], depths_[operand]);
-    });
+    graph_.ForEachOperand(
+        id, [&](NodeId operand) { depths_[id] = std::max(depths_[id], depths_[operand]); });
+    int64_t& in_vector = in_vector_[id] = Identify(id);
     const double steps = sweep_.Steps(node.variables);
     if (node.kind == Node::kLoad) {
       CountLoad(id);
-    } else if (node.kind == Node::kGiven) {
-      if ((node.variables & OnlyVariable(sweep_.along)) != 0) in_vector = sweep_.vector;
     } else if (node.kind == Node::kIndex || node.kind == Node::kIsNonNegative) {
-      in_vector = Sample::InVector(sample_.Values(node.index));
       // The simplifier finds that a guard at the edge of a vector is the same for all of it.
       if (node.kind == Node::kIsNonNegative &&
-          FloorMod(node.index.constant + 1, sweep_.vector) <= 1)
+          FloorMod(node.index.constant + 1, sweep_.vector) <= 1) {
         in_vector = 1;
+        const auto own = identities_.begin() + id * sweep_.vector;
+        std::fill_n(own, sweep_.vector, *own);
+      }
       thread_.instructions +=
           steps * ((sweep_.has_constant_indices ? 0 : in_vector) + IndexCost(node.index));
-    } else if (node.kind != Node::kConstant) {
+    } else if (node.kind == Node::kOp || node.kind == Node::kFma) {
       const double instructions = steps * in_vector * ArithmeticCost(graph_, node, rates_);
       thread_.instructions += instructions;
       if (node.opcode != Opcode::kSelect && node.opcode != Opcode::kConvert)
@@ -112,7 +143,6 @@ class SweepCounter {
     const bool is_held = std::ranges::count(sweep_.on_chip, id) > 0;
     const int64_t array = is_held ? kInSharedMemory : ArrayOf(load.immediate, 0);
     const double share = CountAccess({array, &load.index, load.type, load.operands[0]});
-    in_vector_[id] = Sample::InVector(sample_.Values(load.index));
     thread_.loaded_words += share * ByteWidth(load.type) / 4 * in_vector_[id] / sweep_.vector;
     if (array >= 0) ++depths_[id];
     thread_.load_depth = std::max(thread_.load_depth, depths_[id]);
@@ -152,7 +182,9 @@ class SweepCounter {
   const std::span<const Placement> places_;
   const Sample sample_;
   AccessCounter accesses_;
-  Dims in_vector_;           // For each node, how many values it has in a vector.
+  Dims in_vector_;  // For each node, how many new values it has in a vector.
+  std::vector<uint64_t> identities_;
+  absl::flat_hash_set<uint64_t> seen_;
   std::vector<int> depths_;  // For each node, how many loads it waits for in turn.
   std::vector<bool> is_counted_;
   ThreadWork thread_;
@@ -166,6 +198,16 @@ double Sweep::Steps(VariableSet variables) const {
     if ((variables & OnlyVariable(v)) != 0) steps *= v == along ? each[v] / vector : each[v];
   }
   return steps;
+}
+
+Sweep WholeGraph(const Kernel& kernel, double threads, const Dims& extents) {
+  Sweep sweep{.threads = threads, .each = std::vector<double>(extents.size(), 1)};
+  for (const Reduction& reduction : kernel.reductions) {
+    std::ranges::copy(reduction.terms, back_inserter(sweep.roots));
+    std::ranges::copy(reduction.inits, back_inserter(sweep.roots));
+  }
+  for (const Store& store : kernel.stores) sweep.stores.push_back(&store);
+  return sweep;
 }
 
 ThreadWork AddSweep(const Kernel& kernel, const Dims& extents, const Sweep& sweep,

@@ -42,6 +42,9 @@ struct Sweep {
   bool repeats_late = true;
 };
 
+// Each of the threads takes one point of all that the kernel reduces and stores.
+Sweep WholeGraph(const Kernel& kernel, double threads, const Dims& extents);
+
 // What one thread of a sweep does.
 struct ThreadWork {
   double instructions = 0;

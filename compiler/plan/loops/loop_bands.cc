@@ -13,9 +13,11 @@ namespace {
 // Beyond this many instructions a kernel assembles too slowly.
 constexpr int64_t kMaxCode = 16000;
 // What a thread can take on alone: points of one piece of work, and bytes of one array and of all.
-constexpr int64_t kMaxSerialPoints = 16;
-constexpr int64_t kMaxPrivateArray = 128;
-constexpr int64_t kMaxPrivateBytes = 640;
+constexpr int64_t kMaxSerialPoints = 64;
+// What every thread of a block does for itself.
+constexpr int64_t kMaxRepeatedPoints = 16;
+constexpr int64_t kMaxPrivateArray = 256;
+constexpr int64_t kMaxPrivateBytes = 896;
 
 // Work takes this much longer with its state in global memory: in a kernel that was tiled for it,
 // and in a phase.
@@ -38,7 +40,12 @@ class BandPlanner {
       : loop_(loop), rows_(rows), target_(target), rates_(timing::RatesOf(target)) {
     for (const RowWork& work : rows.work) {
       costs_.push_back(CostOf(work));
-      serial_costs_.push_back(CostOf(work, /*is_serial=*/true));
+      Dims of_a_row = work.extents;
+      of_a_row[RowWork::kRow] = 1;
+      serial_costs_.push_back(
+          PointsPerRow(work) > kMaxSerialPoints
+              ? 0
+              : timing::SerialInstructions(work.kernel, of_a_row, RowWork::kInner, std::ssize(loop.arrays), rates_));
     }
   }
 
@@ -47,7 +54,7 @@ class BandPlanner {
     int64_t code = 0;
     for (size_t i = 0; i < costs_.size(); ++i) {
       if (PointsPerRow(rows_.work[i]) > kMaxSerialPoints) return std::nullopt;
-      code += rows_.work[i].lines_per_row() * LineCost(i);
+      code += serial_costs_[i] + PointsPerRow(rows_.work[i]);
     }
     LoopBands bands{.rows = {rows_.count}, .by_threads = true};
     const int64_t spread = PowerOfTwoAtMost(rows_.count / target_.multiprocessors);
@@ -106,7 +113,8 @@ class BandPlanner {
       const int64_t lines = bands.LinesOf(rows_.work[i]);
       const int64_t points = lines * rows_.work[i].extents[RowWork::kTerm];
       const bool is_serial = bands.IsSerial(rows_.work[i]);
-      const double point_cost = 1.0 * lines * LineCost(i, is_serial) / points;
+      const double point_cost = is_serial ? serial_costs_[i] / PointsPerRow(rows_.work[i])
+                                          : 1.0 * lines * LineCost(i) / points;
       const auto [latency, throughput] = timing::CyclesOf({.points = 1.0 * points,
                                                            .instructions = point_cost,
                                                            .threads = bands.threads,
@@ -132,9 +140,8 @@ class BandPlanner {
   }
 
  private:
-  int64_t LineCost(size_t work, bool is_serial = false) const {
-    const WorkCost& cost = is_serial ? serial_costs_[work] : costs_[work];
-    return cost.per_line + cost.per_term * loop_.work[work].terms;
+  int64_t LineCost(size_t work) const {
+    return costs_[work].per_line + costs_[work].per_term * loop_.work[work].terms;
   }
 
   // Enough to fill a warp, or a few warps if there are rows to spare. No band is ragged.
@@ -210,7 +217,7 @@ class BandPlanner {
   const Target& target_;
   const timing::Rates rates_;
   std::vector<WorkCost> costs_;
-  std::vector<WorkCost> serial_costs_;
+  std::vector<double> serial_costs_;  // Of a row.
 };
 
 }  // namespace
@@ -223,11 +230,10 @@ bool LoopBands::IsSerial(const RowWork& work) const {
                         std::ranges::all_of(work.kernel.stores, is_private));
 }
 
-WorkCost CostOf(const RowWork& work, bool is_serial) {
-  // A thread that does all the work has most arrays in registers, and constants for indices.
-  const AccessCosts accesses = is_serial ? AccessCosts{} : AccessCosts{.load = 4, .store = 4};
-  const int64_t per_term = PointCost(work.kernel, accesses, OnlyVariable(RowWork::kTerm));
-  return {1 + PointCost(work.kernel, accesses) - per_term,
+WorkCost CostOf(const RowWork& work) {
+  constexpr AccessCosts kAccesses = {.load = 4, .store = 4};
+  const int64_t per_term = PointCost(work.kernel, kAccesses, OnlyVariable(RowWork::kTerm));
+  return {1 + PointCost(work.kernel, kAccesses) - per_term,
           per_term + std::ssize(work.kernel.reductions)};
 }
 
@@ -239,7 +245,7 @@ std::optional<LoopBands> ChooseBands(const LoopExcerpt& loop, const Target& targ
   for (LoopRows& rows : divisions) {
     const BandPlanner planner(loop, rows, target);
     for (const std::optional<LoopBands>& bands :
-         {planner.ByThreads(), planner.ByBlocks(1), planner.ByBlocks(kMaxSerialPoints)}) {
+         {planner.ByThreads(), planner.ByBlocks(1), planner.ByBlocks(kMaxRepeatedPoints)}) {
       if (!bands || planner.Cycles(*bands) >= least) continue;
       least = planner.Cycles(*bands);
       best = bands;

@@ -36,7 +36,7 @@ struct WorkCost {
   int64_t per_line = 1;
   int64_t per_term = 0;
 };
-WorkCost CostOf(const RowWork& work, bool is_serial = false);
+WorkCost CostOf(const RowWork& work);
 
 // The division that should be fastest, unless separate launches should be faster still.
 std::optional<LoopBands> ChooseBands(const LoopExcerpt& loop, const Target& target);
