@@ -23,8 +23,6 @@ struct AccessCosts {
 int64_t PointCost(const Kernel& kernel, AccessCosts accesses, VariableSet variables = 0);
 
 // The price of a launch, in the unit of each decision that weighs one.
-inline constexpr double kCyclesOfALaunch = 3000;
-inline constexpr double kInstructionsOfALaunch = 1 << 24;      // Over the whole GPU.
 inline constexpr double kMultiplicationsOfALaunch = 40 << 10;  // On one multiprocessor.
 inline constexpr int64_t kPointsOfALaunch = 1 << 18;           // Of an elementwise kernel.
 

@@ -10,6 +10,7 @@
 #include "compiler/hlo/module.h"
 #include "compiler/launch/launch_plan.pb.h"
 #include "compiler/rewrite/pass.h"
+#include "compiler/timing/work.h"
 #include "config/module_config.h"
 #include "config/target.h"
 #include "support/status.h"
@@ -27,6 +28,7 @@ struct Plan {
   // For each of launch.kernels(), all that EmitPtx needs to know. Equal kernels have equal
   // descriptions, in this module and in any other.
   std::vector<std::string> kernel_descriptions;
+  std::vector<timing::Work> kernel_work;  // Likewise for each, as the model of time counts it.
   std::vector<PlacedConstant> constants;  // By ascending offset.
 };
 

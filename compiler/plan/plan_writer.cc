@@ -24,7 +24,7 @@ class PlanWriter {
 
   Status WriteAll(const DraftSequence& steps) {
     RETURN_IF_ERROR(Write(steps, *plan_.launch.mutable_steps()));
-    timing::AddEstimates(plan_.launch, kernel_work_, target_);
+    timing::AddEstimates(plan_.launch, plan_.kernel_work, target_);
     return OkStatus();
   }
 
@@ -93,7 +93,7 @@ class PlanWriter {
     entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);
     for (const std::string& name : OperationNames(kernel)) entry.add_operations(name);
     plan_.kernel_descriptions.push_back(draft.description);
-    kernel_work_.push_back(timing::WorkOf(kernel, draft.extents, target_));
+    plan_.kernel_work.push_back(timing::WorkOf(kernel, draft.extents, target_));
     return OkStatus();
   }
 
@@ -121,7 +121,6 @@ class PlanWriter {
   const std::vector<BufferId>& homes_;
   const Target& target_;
   Plan& plan_;
-  std::vector<timing::Work> kernel_work_;
   std::vector<int> numbers_;
   std::unordered_map<std::string_view, int> kernel_numbers_;
 };

@@ -1,6 +1,8 @@
 // The constants of the model of time. docs/timing.md says which have been measured.
 #pragma once
 
+#include <algorithm>
+
 #include "compiler/hlo/type.h"
 #include "config/target.h"
 
@@ -23,6 +25,11 @@ struct Rates {
 
   // Four schedulers issue a warp's instruction each, and find one ready in four cycles of five.
   double InstructionsPerCycle() const { return f32_lanes < 128 ? 80 : 102; }
+  // How many times as long as its count of instructions arithmetic on the type takes. That counts a
+  // double for two, as on the GPUs that are built for them.
+  double Slowness(Type type) const {
+    return RealPart(type) == Type::kF64 ? std::max(f32_lanes / f64_lanes / 2, 1.0) : 1;
+  }
   // For the whole GPU.
   double InstructionsUs(double count) const {
     return count / (InstructionsPerCycle() * multiprocessors * cycles_per_us);

@@ -85,15 +85,15 @@ void AddPhases(LaunchCounter& loop, const std::vector<Phase>& phases, double run
 
 }  // namespace
 
-double SerialInstructions(const Kernel& kernel, const Dims& extents, int64_t line, int64_t arrays, const Rates& rates) {
+double SerialInstructions(const Kernel& kernel, const Dims& extents, int64_t line, int64_t arrays,
+                          const Rates& rates) {
   Sweep sweep = WholeGraph(kernel, 1, extents);
   sweep.each.assign(extents.begin(), extents.end());
   sweep.along = line;
   sweep.vector = extents[line];
   sweep.lanes = 1;
   sweep.has_constant_indices = true;
-  const std::vector<Placement> places(arrays,
-                                      {Placement::kPrivate});
+  const std::vector<Placement> places(arrays, {Placement::kPrivate});
   Work unused;
   double instructions = AddSweep(kernel, extents, sweep, rates, unused, places).instructions;
   for (const Reduction& reduction : kernel.reductions)

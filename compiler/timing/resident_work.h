@@ -19,7 +19,8 @@ struct PhaseWork {
 
 // What one thread takes for all `extents` of a kernel, with its `arrays` in registers and the
 // variable `line` unrolled.
-double SerialInstructions(const Kernel& kernel, const Dims& extents, int64_t line, int64_t arrays, const Rates& rates);
+double SerialInstructions(const Kernel& kernel, const Dims& extents, int64_t line, int64_t arrays,
+                          const Rates& rates);
 
 // A phase takes the longer of the two.
 struct PhaseCycles {

@@ -16,10 +16,7 @@ constexpr int64_t kInRegisters = -2;
 
 double ArithmeticCost(const Graph& graph, const Node& node, const Rates& rates) {
   const Type type = node.kind == Node::kOp ? graph[node.operands[0]].type : node.type;
-  const bool is_double = RealPart(type) == Type::kF64 && node.opcode != Opcode::kSelect;
-  // A double counts for two, as on the GPUs that are built for them.
-  const double slowness = is_double ? std::max(rates.f32_lanes / rates.f64_lanes / 2, 1.0) : 1;
-  return NodeCost(graph, node) * slowness;
+  return NodeCost(graph, node) * (node.opcode == Opcode::kSelect ? 1 : rates.Slowness(type));
 }
 
 bool NeedsSwap(const Graph& graph, const Function& combiner, Type type) {

@@ -172,7 +172,7 @@ Fusion FuseComputation(const Computation& computation, Scope scope,
                        const std::vector<bool>& effects, const BufferIds& arguments,
                        const BufferIds& destinations) {
   Fusion fusion{computation, std::move(scope)};
-  fusion.scope.stored = ChooseStored(computation);
+  fusion.scope.stored = ChooseStored(computation, fusion.scope.target);
   TaskMaker(fusion, effects).Run(arguments);
   const BufferIds& results = fusion.scope.BuffersOf(*computation.root);
   for (size_t i = 0; i < results.size(); ++i) {

@@ -11,13 +11,12 @@
 #include "compiler/kernel/costs.h"
 #include "compiler/kernel/fusible.h"
 #include "compiler/kernel/views.h"
+#include "compiler/timing/work.h"
 
 namespace hlod::plan {
 namespace {
 
-// Costs count instructions for each element. Up to this many hide behind the memory traffic.
-constexpr double kFreeCost = 48;
-// A value that costs this much is stored if repeating it adds more work than a launch takes.
+// Costs count instructions for each element. Fewer than this hide behind any user's own work.
 constexpr double kNotableCost = 8;
 // Limits on a kernel's size, which keep compiling quick and recursion shallow.
 constexpr double kMaxRepeatedCost = 600;
@@ -79,8 +78,9 @@ bool KeepsIndex(const Instruction& user, size_t operand) {
 
 class StorageChooser {
  public:
-  explicit StorageChooser(const Computation& computation)
-      : instructions_(computation.instructions),
+  StorageChooser(const Computation& computation, const Target& target)
+      : rates_(timing::RatesOf(target)),
+        instructions_(computation.instructions),
         stored_(instructions_.size()),
         is_costly_(instructions_.size()),
         users_(instructions_.size()),
@@ -130,7 +130,7 @@ class StorageChooser {
     const bool is_free = IsView(instruction) || instruction.opcode == Opcode::kConstant;
     const Type type =
         instruction.operands.empty() ? instruction.type() : instruction.operands[0]->type();
-    estimate.cost = is_free ? 0 : OperationCost(instruction.opcode, type);
+    estimate.cost = is_free ? 0 : OperationCost(instruction.opcode, type) * rates_.Slowness(type);
     estimate.weight = is_free ? 0 : 1;
     for (const Instruction* operand : instruction.operands) {
       const double growth = Elements(instruction) / Elements(*operand);
@@ -149,10 +149,22 @@ class StorageChooser {
       const bool is_larger = is_free && Elements(instruction) > Elements(*instruction.operands[0]);
       if (!is_larger) stored_[instruction.id] = true;
     }
-    const bool reads_much = Elements(instruction) >= kSmallArray &&
-                            estimate.bytes_read() > 1.5 * instruction.shape.byte_size();
-    is_costly_[instruction.id] =
-        !is_free && users_[instruction.id] > 1 && (reads_much || estimate.cost > kFreeCost);
+    is_costly_[instruction.id] = !is_free && IsQuickerToLoad(instruction);
+  }
+
+  // The first user computes the value either way. The others load what it has stored, or compute it
+  // again, which hides behind their own traffic as far as that goes.
+  bool IsQuickerToLoad(const Instruction& value) const {
+    const Estimate& estimate = estimates_[value.id];
+    const bool is_small = Elements(value) < kSmallArray;
+    const double pass_us =
+        rates_.MemoryUs(is_small ? 4 * Elements(value) : value.shape.byte_size());
+    const double again_us =
+        std::max(rates_.MemoryUs(is_small ? 0 : estimate.bytes_read()),
+                 rates_.InstructionsUs(estimate.cost * Elements(value)) - pass_us);
+    const int users = users_[value.id];
+    // A tie, whichever way it is rounded, saves the memory.
+    return (users - 1) * again_us > 1.01 * users * pass_us;
   }
 
   bool IsWorthStoring(const Instruction& value) const {
@@ -169,7 +181,8 @@ class StorageChooser {
       return false;
     }
     if (cost >= kNotableCost && repeats >= 3 * Elements(value) &&
-        repeats * cost > kInstructionsOfALaunch)
+        rates_.InstructionsUs(repeats * cost) >
+            timing::kLaunchUs + rates_.MemoryUs(2.0 * value.shape.byte_size()))
       return true;
     if (uses.size() <= 1) return false;
     return (is_costly_[value.id] && repeats > 0) || uses.size() >= kMaxUses ||
@@ -232,6 +245,7 @@ class StorageChooser {
     }
   }
 
+  const timing::Rates rates_;
   const std::vector<std::unique_ptr<Instruction>>& instructions_;
   std::vector<bool> stored_;
   std::vector<bool> is_costly_;  // To compute more than once.
@@ -242,8 +256,8 @@ class StorageChooser {
 
 }  // namespace
 
-std::vector<bool> ChooseStored(const Computation& computation) {
-  return StorageChooser(computation).Choose();
+std::vector<bool> ChooseStored(const Computation& computation, const Target& target) {
+  return StorageChooser(computation, target).Choose();
 }
 
 void ForEachInvolved(std::span<Instruction* const> values, const std::vector<bool>& stored,

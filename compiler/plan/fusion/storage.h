@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "compiler/hlo/module.h"
+#include "config/target.h"
 
 namespace hlod::plan {
 
 // By instruction id.
-std::vector<bool> ChooseStored(const Computation& computation);
+std::vector<bool> ChooseStored(const Computation& computation, const Target& target);
 
 // Calls `visit` once with each instruction that computing `values` involves, down to stored ones.
 void ForEachInvolved(std::span<Instruction* const> values, const std::vector<bool>& stored,
