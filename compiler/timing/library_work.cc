@@ -6,6 +6,7 @@
 
 #include "compiler/hlo/shape.h"
 #include "compiler/launch/library_support.h"
+#include "compiler/launch/solver_batches.h"
 
 namespace hlod::timing {
 namespace {
@@ -121,43 +122,96 @@ void Count(Work& work, const launch::Convolution& call, const Rates& rates) {
   work.least_cycles *= inputs / padded;
 }
 
-// A pass over the array for each dimension, and two for one that a block cannot hold.
+// cuFFT has kernels for the primes up to 127.
+bool HasLargeFactor(int64_t length) {
+  for (int64_t factor = 2; factor <= 127; ++factor) {
+    while (length % factor == 0) length /= factor;
+  }
+  return length > 1;
+}
+
+// A pass over the array for each dimension, and two for one that a block cannot hold. A length
+// with a large factor becomes a convolution: two transforms of at least twice that length.
 void Count(Work& work, const launch::Fft& call, const Rates&) {
   constexpr int64_t kBlockLength = 1 << 14;
   double passes = 0;
   double elements = call.batch();
   double levels = 0;
   for (const int64_t length : call.length()) {
-    passes += length > kBlockLength ? 2 : 1;
+    const double transforms = HasLargeFactor(length) ? 2 * 2 : 1;
+    passes += transforms * (length > kBlockLength ? 2 : 1);
     elements *= length;
-    levels += std::bit_width<uint64_t>(length);
+    levels += transforms * std::bit_width<uint64_t>(length);
   }
   work.launches *= passes;
   work.memory_efficiency /= passes;
-  work.instructions = 4 * elements * levels;
+  const bool is_real =
+      call.kind() == launch::Fft::REAL_TO_COMPLEX || call.kind() == launch::Fft::COMPLEX_TO_REAL;
+  work.instructions = (is_real ? 2 : 4) * elements * levels;
 }
 
-// A factorisation goes from column to column, and updates the rest with products.
+// Guesses, of the size that users of an A100 report.
+struct SolverCosts {
+  // A call, whether for one matrix or for a batch, goes from column to column.
+  double launches;
+  double column_us;
+  double products;  // Of a large matrix, for each column and element.
+  // The instructions of a batched routine for each column of a matrix: once, and for each element.
+  double column_instructions = 0;
+  double element_instructions = 0;
+};
+
+SolverCosts CostsOf(launch::Solver::Routine routine) {
+  using launch::Solver;
+  switch (routine) {
+    case Solver::TRSM:
+      return {6, 0.15, 0.5, 6e3, 2};
+    case Solver::POTRF:
+      return {12, 0.3, 1.0 / 6, 1e4, 2};
+    case Solver::GETRF:
+      return {16, 1.5, 1.0 / 3, 6e3, 10};
+    case Solver::GEQRF:
+      return {24, 2.5, 2.0 / 3, 4e4, 40};
+    case Solver::ORGQR:
+    case Solver::ORMQR:
+      return {40, 1, 1};
+    case Solver::SYEVD:
+      return {100, 10, 4, 3e5, 400};
+    case Solver::GESVDJ:
+      return {80, 25, 40, 4e5, 600};
+    case Solver::GESVD:
+      return {120, 55, 12};
+    case Solver::GTSV:
+      return {40, 0, 20};
+    default:
+      return {400, 150, 20};
+  }
+}
+
+// The runtime makes a call for each matrix, unless the library has a routine for the batch.
 void Count(Work& work, const launch::Solver& call, const Rates& rates) {
   using launch::Solver;
   constexpr double kEfficiency = 0.3;
-  constexpr double kColumnUs = 1.5;
-  constexpr double kLaunchesOfAMatrix = 20;
-  const Solver::Routine routine = call.routine();
-  const bool iterates = routine == Solver::SYEVD || routine == Solver::GESVDJ ||
-                        routine == Solver::GESVD || routine == Solver::GEEV;
-  const double sweeps = iterates ? 10 : 1;
-  const double order = routine == Solver::GTSV ? 1 : std::min(call.m(), call.n());
-  const double products = sweeps * call.batch() * call.m() * call.n() * order / 2;
+  // A batched routine stays on the chip from one column to the next.
+  constexpr double kBatchedShare = 0.25;
+  const SolverCosts costs = CostsOf(call.routine());
+  double columns = std::min(call.m(), call.n());
+  if (call.routine() == Solver::TRSM) columns = call.left_side() ? call.m() : call.n();
+  if (call.routine() == Solver::ORGQR || call.routine() == Solver::ORMQR) columns = call.k();
+  if (call.routine() == Solver::GTSV) columns = 1;
+  const double elements = 1.0 * call.m() * call.n();
   const double peak = rates.ProductsPerCycle(static_cast<Type>(call.type()), false);
-  work.instructions = products / (peak * kEfficiency) * rates.InstructionsPerCycle();
-  work.least_cycles = products / sweeps / peak / 2;
-  const bool is_batched = routine == Solver::TRSM || routine == Solver::POTRF ||
-                          routine == Solver::GETRF || routine == Solver::GEQRF ||
-                          (iterates && order <= 32);
-  const double calls = is_batched ? 1 : call.batch();
-  work.launches = calls * sweeps * (is_batched ? 4 : kLaunchesOfAMatrix);
-  work.serial_cycles = calls * sweeps * order * kColumnUs * rates.cycles_per_us;
+  const double cycles = costs.products * call.batch() * columns * elements / peak;
+  work.least_cycles = cycles / std::max(costs.products, 1.0) / 2;
+  const bool is_batched = HasBatchedRoutine(call);
+  const double calls = is_batched ? kBatchedShare : call.batch();
+  work.launches = calls * costs.launches;
+  work.serial_cycles = calls * columns * costs.column_us * rates.cycles_per_us;
+  work.instructions = cycles / kEfficiency * rates.InstructionsPerCycle();
+  if (is_batched) {
+    const double of_column = costs.column_instructions + costs.element_instructions * elements;
+    work.instructions = std::max(work.instructions, call.batch() * columns * of_column);
+  }
 }
 
 }  // namespace

@@ -201,6 +201,11 @@
   F(cusolverDnDestroySyevjInfo, Handle)                                                            \
   F(cusolverDnCreateParams, Handle*)                                                               \
   F(cusolverDnDestroyParams, Handle)                                                               \
+  F(cusolverGetVersion, int*)                                                                      \
+  F(cusolverDnXsyevBatched_bufferSize, Handle, Handle, int, int, int64_t, int, const void*,        \
+    int64_t, int, const void*, int, size_t*, size_t*, int64_t)                                     \
+  F(cusolverDnXsyevBatched, Handle, Handle, int, int, int64_t, int, void*, int64_t, int, void*,    \
+    int, void*, size_t, void*, size_t, void*, int64_t)                                             \
   F(cusolverDnXgeev_bufferSize, Handle, Handle, int, int, int64_t, int, const void*, int64_t, int, \
     const void*, int, const void*, int64_t, int, const void*, int64_t, int, size_t*, size_t*)      \
   F(cusolverDnXgeev, Handle, Handle, int, int, int64_t, int, void*, int64_t, int, void*, int,      \

@@ -2,10 +2,12 @@
 // cuSPARSE. Only these libraries know how much workspace they need, so each call holds its own.
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 #include <vector>
 
 #include "compiler/launch/library_support.h"
+#include "compiler/launch/solver_batches.h"
 #include "gpu/runtime/cuda/libraries.h"
 
 namespace hlod::cuda {
@@ -14,11 +16,6 @@ namespace {
 using launch::Solver;
 using Spans = std::span<const DeviceSpan>;
 using Pointers = std::vector<void*>;
-
-// cuBLAS's batched LU and QR pay while a matrix's order is at most this many times the batch.
-constexpr int kMaxOrderPerMatrix = 128;
-// The largest that cuSOLVER's batched Jacobi methods are made for.
-constexpr int kMaxBatchedJacobiOrder = 32;
 
 // The address of each matrix in a buffer, on the device, for a batched routine.
 struct AddressTable {
@@ -61,19 +58,26 @@ class SolverCall : public DeviceOperation {
     return solver_.compute_vectors() ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
   }
 
+  // For cuSOLVER's untyped interface.
+  int RealType() const { return RealPart(type_) == Type::kF32 ? CUDA_R_32F : CUDA_R_64F; }
+  int ComplexType() const { return RealPart(type_) == Type::kF32 ? CUDA_C_32F : CUDA_C_64F; }
+  int OwnType() const { return IsComplex(type_) ? ComplexType() : RealType(); }
+
+  // Where one matrix's part of each buffer starts.
+  Pointers PartsOf(Spans spans, const std::vector<int64_t>& sizes, int64_t matrix) const {
+    Pointers pointers;
+    for (size_t i = 0; i < spans.size(); ++i) {
+      pointers.push_back(Pointer(spans[i], sizes[i] / batch_ * matrix));
+    }
+    return pointers;
+  }
+
   // Calls `solve` with each matrix's part of the inputs and of the outputs.
   Status ForEachMatrix(Spans inputs, Spans outputs,
                        absl::FunctionRef<Status(const Pointers&, const Pointers&)> solve) const {
-    const auto parts = [&](Spans spans, const std::vector<int64_t>& sizes, int matrix) {
-      Pointers pointers;
-      for (size_t i = 0; i < spans.size(); ++i) {
-        pointers.push_back(Pointer(spans[i], sizes[i] / batch_ * matrix));
-      }
-      return pointers;
-    };
     for (int matrix = 0; matrix < batch_; ++matrix) {
       RETURN_IF_ERROR(
-          solve(parts(inputs, sizes_.inputs, matrix), parts(outputs, sizes_.outputs, matrix)));
+          solve(PartsOf(inputs, sizes_.inputs, matrix), PartsOf(outputs, sizes_.outputs, matrix)));
     }
     return OkStatus();
   }
@@ -254,16 +258,6 @@ class BatchedJacobiCall : public SolverCall {
  public:
   using SolverCall::SolverCall;
 
-  // The singular vectors are always the full ones.
-  static bool Suits(const Solver& solver) {
-    if (solver.batch() == 1 || std::max(solver.m(), solver.n()) > kMaxBatchedJacobiOrder) {
-      return false;
-    }
-    return solver.routine() == Solver::SYEVD ||
-           (solver.routine() == Solver::GESVDJ &&
-            (solver.full_matrices() || solver.m() == solver.n()));
-  }
-
   Status Prepare() override {
     ASSIGN_OR_RETURN(api_, libraries_.Get<CusolverApi>());
     const Handle h = api_->handle.get();
@@ -304,6 +298,70 @@ class BatchedJacobiCall : public SolverCall {
   Allocation workspace_;
 };
 
+// The eigenvectors of many larger matrices, in as few calls as cuSOLVER's limits allow.
+class BatchedEigenvectorsCall : public SolverCall {
+ public:
+  using SolverCall::SolverCall;
+
+  // The routine came with 11.7.1, but gave wrong vectors in a used workspace until 11.7.3.
+  static bool IsSound(const CusolverApi& api) {
+    int version = 0;
+    return api.cusolverGetVersion(&version).ok() && version >= 11703;
+  }
+
+  Status Prepare() override {
+    // It refuses about twice as many matrices, and counts their bytes in an int. Its workspace is
+    // many times their size.
+    constexpr int64_t kMaxMatrices = 16384;
+    constexpr size_t kMaxWorkspace = 512 << 20;
+    ASSIGN_OR_RETURN(api_, libraries_.Get<CusolverApi>());
+    RETURN_IF_ERROR(api_->cusolverDnCreateParams(params_.Receive(api_->cusolverDnDestroyParams)));
+    const int64_t fitting = std::numeric_limits<int>::max() / (sizes_.outputs[0] / batch_);
+    piece_ = std::clamp<int64_t>(std::min(kMaxMatrices, fitting), 1, batch_);
+    ASSIGN_OR_RETURN(Needs needs, NeedsOf(piece_));
+    while (needs.device_bytes > kMaxWorkspace && piece_ > 1) {
+      piece_ = (piece_ + 1) / 2;
+      ASSIGN_OR_RETURN(needs, NeedsOf(piece_));
+    }
+    ASSIGN_OR_RETURN(const Needs last, NeedsOf((batch_ - 1) % piece_ + 1));
+    host_workspace_.resize(std::max(needs.host_bytes, last.host_bytes));
+    return Allocate(workspace_, std::max(needs.device_bytes, last.device_bytes));
+  }
+
+  Status Launch(Spans /*inputs*/, Spans outputs) override {
+    RETURN_IF_ERROR(api_->cusolverDnSetStream(api_->handle.get(), libraries_.stream()));
+    for (int64_t first = 0; first < batch_; first += piece_) {
+      const Pointers out = PartsOf(outputs, sizes_.outputs, first);
+      RETURN_IF_ERROR(api_->cusolverDnXsyevBatched(
+          api_->handle.get(), params_.get(), CUSOLVER_EIG_MODE_VECTOR, fill_, n_, OwnType(), out[0],
+          n_, RealType(), out[1], OwnType(), Pointer(workspace_.span()), workspace_.span().bytes,
+          host_workspace_.data(), host_workspace_.size(), out[2],
+          std::min(piece_, batch_ - first)));
+    }
+    return OkStatus();
+  }
+
+ private:
+  struct Needs {
+    size_t device_bytes = 0;
+    size_t host_bytes = 0;
+  };
+
+  StatusOr<Needs> NeedsOf(int64_t matrices) const {
+    Needs needs;
+    RETURN_IF_ERROR(api_->cusolverDnXsyevBatched_bufferSize(
+        api_->handle.get(), params_.get(), CUSOLVER_EIG_MODE_VECTOR, fill_, n_, OwnType(), nullptr,
+        n_, RealType(), nullptr, OwnType(), &needs.device_bytes, &needs.host_bytes, matrices));
+    return needs;
+  }
+
+  const CusolverApi* api_ = nullptr;
+  Owned params_;
+  int64_t piece_ = 1;  // The matrices of one call.
+  Allocation workspace_;
+  std::vector<char> host_workspace_;
+};
+
 // The general eigenproblem exists only in cuSOLVER's untyped interface, and works on the host too.
 class EigenproblemCall : public SolverCall {
  public:
@@ -334,12 +392,6 @@ class EigenproblemCall : public SolverCall {
   }
 
  private:
-  int ComplexType() const { return RealPart(type_) == Type::kF32 ? CUDA_C_32F : CUDA_C_64F; }
-  int OwnType() const {
-    if (IsComplex(type_)) return ComplexType();
-    return type_ == Type::kF32 ? CUDA_R_32F : CUDA_R_64F;
-  }
-
   const CusolverApi* api_ = nullptr;
   Owned params_;
   Allocation workspace_;
@@ -371,31 +423,29 @@ class TridiagonalCall : public SolverCall {
   Allocation workspace_;
 };
 
-bool SuitsBlas(const Solver& solver) {
-  const bool many_and_small =
-      solver.batch() > 1 && std::max(solver.m(), solver.n()) <= kMaxOrderPerMatrix * solver.batch();
-  if (solver.routine() == Solver::GETRF) return many_and_small && solver.m() == solver.n();
-  if (solver.routine() == Solver::GEQRF) return many_and_small;
-  return solver.routine() == Solver::TRSM;
-}
-
-std::unique_ptr<SolverCall> NewCall(Libraries& libraries, const Solver& solver) {
-  if (SuitsBlas(solver)) return std::make_unique<BlasCall>(libraries, solver);
-  if (BatchedJacobiCall::Suits(solver))
-    return std::make_unique<BatchedJacobiCall>(libraries, solver);
-  if (solver.routine() == Solver::GTSV) return std::make_unique<TridiagonalCall>(libraries, solver);
-  if (solver.routine() == Solver::GEEV) {
-    return std::make_unique<EigenproblemCall>(libraries, solver);
-  }
-  return std::make_unique<FactorizationCall>(libraries, solver);
+template <typename Call>
+Prepared Prepare(Libraries& libraries, const Solver& solver) {
+  auto call = std::make_unique<Call>(libraries, solver);
+  RETURN_IF_ERROR(call->Prepare());
+  return call;
 }
 
 }  // namespace
 
 Prepared PrepareSolver(Libraries& libraries, const Solver& solver) {
-  std::unique_ptr<SolverCall> call = NewCall(libraries, solver);
-  RETURN_IF_ERROR(call->Prepare());
-  return call;
+  const Solver::Routine routine = solver.routine();
+  if (routine == Solver::TRSM) return Prepare<BlasCall>(libraries, solver);
+  if (routine == Solver::GTSV) return Prepare<TridiagonalCall>(libraries, solver);
+  if (routine == Solver::GEEV) return Prepare<EigenproblemCall>(libraries, solver);
+  if (!HasBatchedRoutine(solver) || routine == Solver::POTRF)
+    return Prepare<FactorizationCall>(libraries, solver);
+  if (routine == Solver::GETRF || routine == Solver::GEQRF)
+    return Prepare<BlasCall>(libraries, solver);
+  if (solver.n() <= kMaxBatchedJacobiOrder) return Prepare<BatchedJacobiCall>(libraries, solver);
+  ASSIGN_OR_RETURN(const CusolverApi* api, libraries.Get<CusolverApi>());
+  return BatchedEigenvectorsCall::IsSound(*api)
+             ? Prepare<BatchedEigenvectorsCall>(libraries, solver)
+             : Prepare<FactorizationCall>(libraries, solver);
 }
 
 }  // namespace hlod::cuda

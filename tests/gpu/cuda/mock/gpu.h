@@ -78,11 +78,13 @@ struct MockGpu {
   int sm = 90;  // 0 for a driver without a GPU.
   int shared_bytes = 227 << 10;
   uint64_t memory_bytes = 1 << 30;
-  std::map<std::string, int> failures;          // What these functions of the driver return.
-  bool captures_library_calls = true;           // If not, one spoils a capture.
-  uint64_t matmul_workspace_bytes = 0;          // What the fastest algorithm needs.
-  int broken_matmul_algorithms = 0;             // How many of the fastest fail when they are run.
-  uint64_t convolution_workspace_bytes = 0;     // What the engine on tensor cores needs.
+  std::map<std::string, int> failures;       // What these functions of the driver return.
+  bool captures_library_calls = true;        // If not, one spoils a capture.
+  uint64_t matmul_workspace_bytes = 0;       // What the fastest algorithm needs.
+  int broken_matmul_algorithms = 0;          // How many of the fastest fail when they are run.
+  uint64_t convolution_workspace_bytes = 0;  // What the engine on tensor cores needs.
+  int cusolver_version = 12004;
+  uint64_t eigenvector_workspace_bytes = 256;   // For each matrix of a batched call.
   const mock::RealCudnn* real_cudnn = nullptr;  // If set, it has the say until a plan is run.
   // Whether work runs only when something waits for it, so that a missing wait shows.
   bool lags = false;

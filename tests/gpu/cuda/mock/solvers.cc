@@ -84,6 +84,15 @@ Solver Describe(Solver::Routine routine, int m, int n, int leading_dimension, in
   return solver;
 }
 
+// For cuSOLVER's untyped interface.
+Solver DescribeSquare(Solver::Routine routine, cudaDataType type, int n, int leading_dimension) {
+  const auto describe = type == CUDA_R_32F   ? Describe<float>
+                        : type == CUDA_R_64F ? Describe<double>
+                        : type == CUDA_C_32F ? Describe<cuComplex>
+                                             : Describe<cuDoubleComplex>;
+  return describe(routine, n, n, leading_dimension, 0);
+}
+
 Solver With(Solver solver, cublasFillMode_t fill) {
   solver.set_lower(fill == CUBLAS_FILL_MODE_LOWER);
   return solver;
@@ -187,6 +196,42 @@ cusolverStatus_t cusolverDnCreateSyevjInfo(syevjInfo_t* info) { return Create(in
 cusolverStatus_t cusolverDnDestroySyevjInfo(syevjInfo_t info) { return Destroy(info); }
 cusolverStatus_t cusolverDnCreateParams(cusolverDnParams_t* params) { return Create(params); }
 cusolverStatus_t cusolverDnDestroyParams(cusolverDnParams_t params) { return Destroy(params); }
+cusolverStatus_t cusolverGetVersion(int* version) {
+  *version = Gpu().cusolver_version;
+  return Success();
+}
+cusolverStatus_t cusolverDnXsyevBatched_bufferSize(cusolverDnHandle_t, cusolverDnParams_t,
+                                                   cusolverEigMode_t, cublasFillMode_t, int64_t n,
+                                                   cudaDataType, const void*, int64_t lda,
+                                                   cudaDataType, const void*, cudaDataType,
+                                                   size_t* device_bytes, size_t* host_bytes,
+                                                   int64_t batch) {
+  RULE(Gpu().cusolver_version >= 11701);
+  RULE(batch >= 1 && n * lda * batch <= INT32_MAX);
+  *device_bytes = Gpu().eigenvector_workspace_bytes * batch;
+  *host_bytes = kWorkspaceElements;
+  Gpu().counts["largest batch of eigenproblems"] =
+      std::max<int>(Gpu().counts["largest batch of eigenproblems"], batch);
+  return Success();
+}
+cusolverStatus_t cusolverDnXsyevBatched(cusolverDnHandle_t handle, cusolverDnParams_t,
+                                        cusolverEigMode_t mode, cublasFillMode_t fill, int64_t n,
+                                        cudaDataType a_type, void* a, int64_t lda,
+                                        cudaDataType values_type, void* values,
+                                        cudaDataType compute_type, void* work, size_t device_bytes,
+                                        void* host_work, size_t host_bytes, int* info,
+                                        int64_t batch) {
+  const bool is_double = a_type == CUDA_R_64F || a_type == CUDA_C_64F;
+  RULE(compute_type == a_type && values_type == (is_double ? CUDA_R_64F : CUDA_R_32F));
+  RULE(host_work != nullptr && host_bytes >= kWorkspaceElements);
+  RULE(device_bytes >= Gpu().eigenvector_workspace_bytes * batch);
+  RULE(Gpu().SpanAt(work).bytes >= device_bytes);
+  ++Gpu().counts["batched eigenvector calls"];
+  Solver solver = With(DescribeSquare(Solver::SYEVD, a_type, n, lda), fill);
+  solver.set_batch(batch);
+  solver.set_compute_vectors(mode == CUSOLVER_EIG_MODE_VECTOR);
+  return Run(handle, solver, {}, {a, values, info});
+}
 cusolverStatus_t cusolverDnXgeev_bufferSize(cusolverDnHandle_t, cusolverDnParams_t,
                                             cusolverEigMode_t, cusolverEigMode_t, int64_t,
                                             cudaDataType, const void*, int64_t, cudaDataType,
@@ -210,11 +255,7 @@ cusolverStatus_t cusolverDnXgeev(cusolverDnHandle_t handle, cusolverDnParams_t,
   RULE(values_type == (is_double ? CUDA_C_64F : CUDA_C_32F) && ldvr == n);
   RULE(host_work != nullptr && host_bytes == kWorkspaceElements);
   CheckWorkspace(static_cast<float*>(work), device_bytes / sizeof(float));
-  const auto describe = a_type == CUDA_R_32F   ? Describe<float>
-                        : a_type == CUDA_R_64F ? Describe<double>
-                        : a_type == CUDA_C_32F ? Describe<cuComplex>
-                                               : Describe<cuDoubleComplex>;
-  Solver solver = describe(Solver::GEEV, n, n, lda, 0);
+  Solver solver = DescribeSquare(Solver::GEEV, a_type, n, lda);
   solver.set_compute_vectors(right_mode == CUSOLVER_EIG_MODE_VECTOR);
   return Run(handle, solver, {}, {a, values, right, info});
 }
