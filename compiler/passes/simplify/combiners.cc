@@ -1,11 +1,11 @@
 // Flattens combiners to scalar arithmetic, and applies them to whole arrays.
 #include "compiler/passes/simplify/combiners.h"
 
-#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "compiler/passes/simplify/simplify.h"
+#include "compiler/rewrite/callees.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
@@ -61,15 +61,7 @@ Instructions MapInLoop(Builder& b, Computation& combiner, const Instructions& ar
 }  // namespace
 
 std::vector<bool> CombinersAndTheirCallees(const Module& module) {
-  std::vector<bool> is_nested(module.computations.size());
-  for (const auto& computation : module.computations | std::views::reverse) {
-    for (const auto& caller : computation->instructions) {
-      for (const Computation* callee : caller->called) {
-        if (is_nested[computation->id] || TakesCombiners(*caller)) is_nested[callee->id] = true;
-      }
-    }
-  }
-  return is_nested;
+  return CalleesOf(module, TakesCombiners);
 }
 
 Status CheckElementwise(const Computation& computation) {
