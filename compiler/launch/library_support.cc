@@ -105,8 +105,9 @@ std::array<Dims, 3> ArraysOf(const Convolution& convolution) {
 }
 
 bool SupportsDimension(const Convolution::Dimension& d) {
-  if (!InRange(d.stride(), 1, 255) || !InRange(d.dilation(), 1, 255) ||
-      !InRange(d.window(), 1, 255) || !InRange(d.input_size(), 1, kMaxInt)) {
+  constexpr int64_t kMaxWindow = 8192;  // And stride and dilation.
+  if (!InRange(d.stride(), 1, kMaxWindow) || !InRange(d.dilation(), 1, kMaxWindow) ||
+      !InRange(d.window(), 1, kMaxWindow) || !InRange(d.input_size(), 1, kMaxInt)) {
     return false;
   }
   const int64_t reach = (d.window() - 1) * d.dilation() + 1;

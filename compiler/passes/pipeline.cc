@@ -90,6 +90,7 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           {"expand-solvers", ExpandSolvers},
           {"expand-complex", ExpandComplex},
           {"expand-bitcast-converts", ExpandBitcastConverts},
+          {"use-cudnn", [&](Module& m) { return UseCudnn(m, config, target); }},
           {"expand-convolutions", ExpandConvolutions},
           {"expand-reduce-windows", ExpandReduceWindows},
           {"expand-select-and-scatter", ExpandSelectAndScatter},

@@ -6,6 +6,7 @@
 
 #include "compiler/passes/expand/expand.h"
 #include "compiler/passes/expand/matrices.h"
+#include "compiler/passes/expand/small_matrices.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {
@@ -39,6 +40,7 @@ Instruction* Substitute(Builder& outer, Instruction* a, Instruction* rhs, bool u
 
 Instruction* SolveLower(Builder& outer, Instruction* a, Instruction* rhs, bool unit_diagonal) {
   const int64_t n = a->dims()[kRows];
+  if (IsSmall(a)) return UnrolledSubstitution(outer, a, rhs, unit_diagonal);
   if (n <= kBlock) return Substitute(outer, a, rhs, unit_diagonal);
   const auto step = [&](Builder& b, Instruction* block, const Instructions& state) -> Instructions {
     const Formula x(b, state[0]);
@@ -99,6 +101,7 @@ Instruction* FactorPanel(Builder& outer, Instruction* columns, Instruction* star
 // The lower factor, with anything above the diagonal.
 Instruction* FactorLower(Builder& outer, Instruction* matrices) {
   const int64_t n = matrices->dims()[kRows];
+  if (IsSmall(matrices)) return UnrolledCholesky(outer, matrices)[0];
   if (n <= kBlock) return FactorPanel(outer, matrices, outer.Index(0));
   const auto step = [&](Builder& b, Instruction* block, const Instructions& state) -> Instructions {
     const Formula a(b, state[0]);

@@ -42,4 +42,43 @@ Formula MatrixProduct(Builder& b, Instruction* x, Instruction* y) {
   return {b, b.Dot(x, y, {{kColumns}, {kRows}, {0}, {0}}, HighestPrecision())};
 }
 
+Instruction* AsRows(Builder& b, Instruction* vectors) {
+  const int64_t n = vectors->dims().back();
+  return AsMatrices(b, b.Reshape(vectors, {vectors->shape.element_count() / n, 1, n}));
+}
+
+Instruction* ShapedLike(Builder& b, Instruction* x, const Instruction* model) {
+  return b.Convert(b.Reshape(x, model->dims()), model->type());
+}
+
+Formula Beside(Formula x, Formula model) { return Spread(x.builder(), x.value(), model.dims()); }
+
+Formula Reduced(Formula x, Opcode combine, double init, const Dims& dimensions) {
+  Builder& b = x.builder();
+  Dims dims = x.dims();
+  for (const int64_t d : dimensions) dims[d] = 1;
+  return {b, b.Reshape(b.Reduce(x.value(), b.Scalar(x.type(), init), dimensions, combine), dims)};
+}
+
+Formula ExponentAbove(Formula x) {
+  Builder& b = x.builder();
+  const Formula bits(b, b.BitcastConvert(x.value(), SignedOfWidth(BitWidth(x.type()))));
+  return Apply(Opcode::kShiftRightArithmetic, bits - 1, Info(x.type()).mantissa_bits) + 1;
+}
+Formula WithExponent(Formula field, Type type) {
+  Builder& b = field.builder();
+  const Formula bits = Apply(Opcode::kShiftLeft, field, Info(type).mantissa_bits);
+  return {b, b.BitcastConvert(bits.value(), type)};
+}
+
+Instruction* WithColumn(Instruction* x, Instruction* j, Formula column) {
+  Builder& b = column.builder();
+  return b.DynamicUpdateSlice(x, column.value(), StartAt(b, kColumns, j));
+}
+
+Instruction* WithRow(Instruction* x, Instruction* i, Formula row) {
+  Builder& b = row.builder();
+  return b.DynamicUpdateSlice(x, row.value(), StartAt(b, kRows, i));
+}
+
 }  // namespace hlod::passes::matrices

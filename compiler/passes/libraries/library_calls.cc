@@ -1,42 +1,16 @@
 // Hands each operation to its library's rule, and builds the calls.
 #include "compiler/passes/libraries/library_calls.h"
 
-#include <algorithm>
-#include <ranges>
 #include <utility>
-
-#include <absl/container/flat_hash_set.h>
 
 #include "compiler/launch/library_call.h"
 #include "compiler/passes/expand/expand.h"
 #include "compiler/passes/libraries/library_rules.h"
+#include "compiler/rewrite/callees.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
-namespace {
-
-// The computations that a loop runs, directly or not.
-absl::flat_hash_set<const Computation*> Repeated(const Module& module) {
-  absl::flat_hash_set<const Computation*> repeated;
-  for (const auto& computation : module.computations | std::views::reverse) {
-    const bool is_repeated = repeated.contains(computation.get());
-    for (const auto& caller : computation->instructions) {
-      if (is_repeated || caller->opcode == Opcode::kWhile)
-        repeated.insert(caller->called.begin(), caller->called.end());
-    }
-  }
-  return repeated;
-}
-
-bool TakesSmallMatrices(const Instruction& solver) {
-  constexpr int64_t kMaxOrder = 8;
-  if (solver.operands.empty() || solver.operands[0]->shape.rank() < 2) return false;
-  const Dims& dims = solver.operands[0]->dims();
-  return Product(dims) > 0 && std::max(dims.back(), dims[dims.size() - 2]) <= kMaxOrder;
-}
-
-}  // namespace
 
 Instructions CallLibrary(Builder& b, const launch::LibraryCall& call,
                          const LibraryOperands& operands) {
@@ -58,29 +32,18 @@ Instructions CallLibrary(Builder& b, const launch::LibraryCall& call,
 }
 
 Status UseLibraries(Module& module, const ModuleConfig& config, const Target& target) {
-  const absl::flat_hash_set<const Computation*> repeated = Repeated(module);
+  const std::vector<bool> is_repeated =
+      CalleesOf(module, [](const Instruction& caller) { return caller.opcode == Opcode::kWhile; });
   const auto rule = [&](Instruction& instruction, Builder& b) -> StatusOr<Instruction*> {
-    // A call would keep the loop around it, such as a Kalman filter's, from being one kernel.
-    const bool prefers_loops =
-        repeated.contains(&b.computation()) && TakesSmallMatrices(instruction);
-    if (instruction.opcode == Opcode::kCustomCall) {
-      return SolverCallByLibrary(b, instruction, target.sm, prefers_loops);
-    }
+    const SolverSite site = {target, is_repeated[b.computation().id]};
+    if (instruction.opcode == Opcode::kCustomCall) return SolverCallByLibrary(b, instruction, site);
     if (!config.libraries) return nullptr;
-    switch (instruction.opcode) {
-      case Opcode::kConvolution:
-        return ConvolutionByLibrary(b, instruction, config.precision, target.sm);
-      case Opcode::kFft:
-        return FftByLibrary(b, instruction, target.sm);
-      case Opcode::kCholesky:
-        return prefers_loops ? nullptr : CholeskyByLibrary(b, instruction, target.sm);
-      default:
-        return prefers_loops ? nullptr : TriangularSolveByLibrary(b, instruction, target.sm);
-    }
+    if (instruction.opcode == Opcode::kFft) return FftByLibrary(b, instruction, target.sm);
+    if (instruction.opcode == Opcode::kCholesky) return CholeskyByLibrary(b, instruction, site);
+    return TriangularSolveByLibrary(b, instruction, site);
   };
   return Rewrite(module,
-                 {Opcode::kConvolution, Opcode::kFft, Opcode::kCholesky, Opcode::kTriangularSolve,
-                  Opcode::kCustomCall},
+                 {Opcode::kFft, Opcode::kCholesky, Opcode::kTriangularSolve, Opcode::kCustomCall},
                  rule);
 }
 

@@ -1,14 +1,16 @@
 // HLO has one convolution where cuDNN has three. Differentiation spells the gradient of the input
 // as a convolution with a dilated input and a reversed kernel, and that of the kernel as one whose
-// window is as large as an image. Both are recognised by their attributes, which alone decide
-// whether the rewrite is right.
+// window is as large as an image. Each rewrite is right whatever a convolution was made for; its
+// attributes and its layout only say which suits it.
 
 #include <algorithm>
 #include <utility>
 
 #include "compiler/launch/library_support.h"
 #include "compiler/passes/expand/expand.h"
+#include "compiler/passes/libraries/library_calls.h"
 #include "compiler/passes/libraries/library_rules.h"
+#include "compiler/rewrite/rewrite.h"
 
 namespace hlod::passes {
 namespace {
@@ -26,18 +28,47 @@ struct Axis {
   int64_t window_dilation = 1;
 };
 
+// An operand, with its dimensions listed as HLO does: the one that goes to the result, the features
+// that are summed over, and the spatial ones.
+struct Operand {
+  Instruction* array;
+  Dims labels;
+  int grouped = 0;  // Which of the first two counts the groups too.
+  Dims reversed;    // The dimensions that are read backwards.
+
+  int64_t size(int label) const { return array->dims()[labels[label]]; }
+
+  void Reverse(int64_t dimension) {
+    if (std::erase(reversed, dimension) == 0)
+      reversed.insert(std::ranges::lower_bound(reversed, dimension), dimension);
+  }
+};
+
+// Which dimension of one of cuDNN's arrays counts the groups too.
+enum class GroupsIn : uint8_t { kFirst, kLast };
+
 // What cuDNN is told, and the padding, which may be negative, that makes up for its having only
-// one amount for both sides. It applies to x before the call, or to the gradient of x after it.
+// one amount for both sides and no holes. It applies to x before the call, or to the gradient of x
+// after it.
 struct Fit {
   Convolution description;
   Dims low;
   Dims high;
+  Dims interior;
 };
 
 int64_t Reach(int64_t window, int64_t dilation) { return (window - 1) * dilation + 1; }
 
-// For a product that reads x, which has `d.input_size()` elements after `low` zeros.
-void FitInput(Convolution::Dimension d, int64_t low, Fit& fit) {
+// For a product that reads x. With `is_filter_gradient` the HLO kernel is y, so that the window and
+// the output change places, as do the stride and the dilation.
+void FitInput(const Axis& axis, bool is_filter_gradient, Fit& fit) {
+  Convolution::Dimension d;
+  d.set_input_size(Reach(axis.input, axis.base_dilation));
+  d.set_window(is_filter_gradient ? axis.output : axis.window);
+  d.set_output_size(is_filter_gradient ? axis.window : axis.output);
+  d.set_stride(is_filter_gradient ? axis.window_dilation : axis.stride);
+  d.set_dilation(is_filter_gradient ? axis.stride : axis.window_dilation);
+  const int64_t low = axis.low;
   const int64_t reach = Reach(d.window(), d.dilation());
   const int64_t high = (d.output_size() - 1) * d.stride() + reach - d.input_size() - low;
   // Up to stride - 1 further elements at the end are never read, so they need no cropping.
@@ -46,6 +77,7 @@ void FitInput(Convolution::Dimension d, int64_t low, Fit& fit) {
   const int dim = 1 + fit.description.dimensions_size();
   fit.low[dim] = low - padding;
   fit.high[dim] = std::clamp<int64_t>(0, high - padding, high - padding + slack);
+  fit.interior[dim] = axis.base_dilation - 1;
   d.set_padding(padding);
   d.set_input_size(d.input_size() + fit.low[dim] + fit.high[dim]);
   *fit.description.add_dimensions() = std::move(d);
@@ -60,7 +92,8 @@ void RoundUpFeatures(Fit& fit) {
   const bool is_image = features == 3 || features == 4;
   const int64_t vector = is_image && type == Type::kF16 ? 4 : kLibraryAlignment / ByteWidth(type);
   const int64_t missing = RoundUp(features, vector) - features;
-  const bool is_copied = fit.low != Dims(fit.low.size()) || fit.high != Dims(fit.high.size());
+  const Dims none(fit.low.size());
+  const bool is_copied = fit.low != none || fit.high != none || fit.interior != none;
   if (!is_copied || description.groups() != 1 || (!is_image && 3 * missing > features)) return;
   fit.high.back() = missing;
   description.set_input_features(features + missing);
@@ -97,49 +130,86 @@ class ConvolutionRule {
   ConvolutionRule(Builder& b, const Instruction& convolution, Precision precision, int sm)
       : b_(b),
         hlo_(convolution),
-        lhs_(convolution.operands[0]),
-        rhs_(convolution.operands[1]),
-        input_dims_(convolution.list(Attr::kInputDims)),
-        kernel_dims_(convolution.list(Attr::kKernelDims)),
-        output_dims_(convolution.list(Attr::kOutputDims)),
-        feature_groups_(convolution.integer(Attr::kFeatureGroupCount)),
-        batch_groups_(convolution.integer(Attr::kBatchGroupCount)),
+        lhs_{convolution.operands[0], convolution.list(Attr::kInputDims),
+             convolution.integer(Attr::kFeatureGroupCount) > 1 ? 1 : 0},
+        rhs_{convolution.operands[1], convolution.list(Attr::kKernelDims)},
+        output_labels_(convolution.list(Attr::kOutputDims)),
+        groups_(convolution.integer(Attr::kFeatureGroupCount) *
+                convolution.integer(Attr::kBatchGroupCount)),
         precision_(precision),
         sm_(sm) {}
 
+  // Null, having built nothing, if the convolution is to be generated.
   Instruction* Apply() {
-    const int64_t rank = std::ssize(input_dims_) - 2;
-    if (rank < 1 || rank > 3 || !HoldsExactly(lhs_->type()) || !HoldsExactly(rhs_->type()) ||
-        lhs_->shape.element_count() == 0 || rhs_->shape.element_count() == 0 ||
-        hlo_.shape.element_count() == 0 || IsBoundByMemory()) {
+    const int64_t rank = std::ssize(output_labels_) - 2;
+    if (rank < 1 || rank > 3 || !HoldsExactly(lhs_.array->type()) ||
+        !HoldsExactly(rhs_.array->type()) || lhs_.array->shape.element_count() == 0 ||
+        rhs_.array->shape.element_count() == 0 || hlo_.shape.element_count() == 0) {
       return nullptr;
     }
-    ReadAxes();
-    const bool dilated = !AllAre(1, &Axis::base_dilation);
-    Instruction* result = nullptr;
-    if (dilated || rhs_->opcode == Opcode::kReverse) result = AsDataGradient();
-    if (dilated) return result;
-    const bool features_first = input_dims_[1] < input_dims_[0];
-    if (result == nullptr && features_first) result = AsFilterGradient();
-    if (result == nullptr) result = AsForward();
-    return result != nullptr ? result : AsFilterGradient();
+    const bool is_reversed = rhs_.array->opcode == Opcode::kReverse;
+    ReadWindow();
+    if (IsBoundByMemory(PerGroup(lhs_, 1), &Axis::window)) return nullptr;
+    if (SlidesAnImage()) {
+      if (groups_ == 1 && IsBoundByMemory(PerGroup(lhs_, 0), &Axis::output)) return nullptr;
+      // Of a transposed convolution, whose holes thus become a stride.
+      if (Total(&Axis::base_dilation) > Total(&Axis::window_dilation)) ExchangeOperands();
+      return AsFilterGradient();
+    }
+    const bool is_transposed = is_reversed || Total(&Axis::base_dilation) > 1;
+    Instruction* result = is_transposed && Total(&Axis::stride) == 1 ? AsDataGradient() : nullptr;
+    return result != nullptr ? result : AsForward();
   }
 
  private:
   // With a few terms for each result and no mixing of features, generated code keeps up with the
-  // memory, and takes in the padding and whatever follows.
-  bool IsBoundByMemory() const {
-    constexpr int64_t kMaxTerms = 9;
-    return feature_groups_ > 1 && feature_groups_ == input_features() &&
-           feature_groups_ == output_features() &&
-           rhs_->shape.element_count() <= kMaxTerms * feature_groups_;
+  // memory, and takes in the padding and whatever follows. cuDNN has kernels for many such filters
+  // side by side, but a single one fills one column of its tiles.
+  bool IsBoundByMemory(int64_t inputs, int64_t Axis::* filter) const {
+    const double most_terms = groups_ > 1 ? 9 : 49;
+    return inputs == 1 && PerGroup(rhs_, 0) == 1 && Total(filter) <= most_terms;
+  }
+
+  // Nor has it anything for a long filter of one feature.
+  bool Suits(const Convolution& description) const {
+    constexpr int64_t kMaxPlainFilter = 255;
+    const auto is_long = [](const Convolution::Dimension& d) {
+      return d.window() > kMaxPlainFilter;
+    };
+    if (description.input_features() == groups_ && description.output_features() == groups_ &&
+        std::ranges::any_of(description.dimensions(), is_long)) {
+      return false;
+    }
+    return LibrarySupports(description, sm_);
+  }
+
+  // Whether the kernel is better taken for an image and the result for a filter. cuDNN wants few
+  // windows to cover one element. Unless the two counts are far apart, the layout decides: in the
+  // gradient of a filter, what is summed over is the batch, and comes first.
+  bool SlidesAnImage() const {
+    constexpr double kFarApart = 64;
+    const double as_given = Total(&Axis::window) / Total(&Axis::stride);
+    const double otherwise = Total(&Axis::output) / Total(&Axis::window_dilation);
+    return lhs_.labels[1] < lhs_.labels[0] ? otherwise <= kFarApart * as_given
+                                           : kFarApart * otherwise < as_given;
+  }
+
+  // The same sums arise if the input slides over the kernel, in the opposite direction.
+  void ExchangeOperands() {
+    std::swap(lhs_, rhs_);
+    std::swap(output_labels_[0], output_labels_[1]);
+    is_exchanged_ = true;
+    for (Axis& axis : axes_) {
+      std::swap(axis.input, axis.window);
+      std::swap(axis.base_dilation, axis.window_dilation);
+      axis.low = (axis.output - 1) * axis.stride - axis.low;
+    }
   }
 
   // A small convolution takes as long as its launch either way, so it keeps its precision.
   bool UsesTf32() const {
     constexpr double kLeastMultiplications = 1 << 22;
-    const double terms =
-        static_cast<double>(rhs_->shape.element_count()) / static_cast<double>(output_features());
+    const double terms = Total(&Axis::window) * static_cast<double>(PerGroup(rhs_, 1));
     return hlo_.type() == Type::kF32 && AllowsTf32(hlo_, precision_) &&
            terms * static_cast<double>(hlo_.shape.element_count()) >= kLeastMultiplications;
   }
@@ -150,22 +220,34 @@ class ConvolutionRule {
     return hlo_.type() == Type::kF32 && (operand == Type::kF16 || operand == Type::kBF16);
   }
 
-  // A convolution of one dimension gets a first one of size 1.
-  void ReadAxes() {
-    if (input_dims_.size() == 3) axes_.emplace_back();
-    for (size_t i = 0; i + 2 < input_dims_.size(); ++i) {
-      axes_.push_back({.input = lhs_->dims()[input_dims_[i + 2]],
-                       .window = rhs_->dims()[kernel_dims_[i + 2]],
-                       .output = hlo_.dims()[output_dims_[i + 2]],
+  // A convolution of one dimension gets a first one of size 1. Reversals cancel where they can.
+  void ReadWindow() {
+    if (rhs_.array->opcode == Opcode::kReverse) {
+      for (const int64_t dimension : rhs_.array->list(Attr::kDimensions)) rhs_.Reverse(dimension);
+      rhs_.array = rhs_.array->operands[0];
+    }
+    if (output_labels_.size() == 3) axes_.emplace_back();
+    const Dims& reversal = hlo_.list(Attr::kWindowReversal);
+    for (int i = 0; i + 2 < std::ssize(output_labels_); ++i) {
+      axes_.push_back({.input = lhs_.size(i + 2),
+                       .window = rhs_.size(i + 2),
+                       .output = hlo_.dims()[output_labels_[i + 2]],
                        .stride = hlo_.list(Attr::kWindowStride)[i],
                        .low = hlo_.list(Attr::kPadLow)[i],
                        .base_dilation = hlo_.list(Attr::kBaseDilation)[i],
                        .window_dilation = hlo_.list(Attr::kWindowDilation)[i]});
+      if (!reversal.empty() && reversal[i] != 0) rhs_.Reverse(rhs_.labels[i + 2]);
     }
   }
 
-  bool AllAre(int64_t value, int64_t Axis::* field) const {
-    return std::ranges::all_of(axes_, [&](const Axis& axis) { return axis.*field == value; });
+  double Total(int64_t Axis::* field) const {
+    double total = 1;
+    for (const Axis& axis : axes_) total *= static_cast<double>(axis.*field);
+    return total;
+  }
+
+  int64_t PerGroup(const Operand& operand, int label) const {
+    return operand.size(label) / (operand.grouped == label ? groups_ : 1);
   }
 
   // The dimensions of one of the call's arrays, whose features are the last.
@@ -177,126 +259,108 @@ class ConvolutionRule {
   }
   int64_t feature_dim() const { return std::ssize(axes_) + 1; }
 
-  int64_t batch() const { return lhs_->dims()[input_dims_[0]]; }
-  int64_t input_features() const { return lhs_->dims()[input_dims_[1]]; }
-  int64_t output_features() const { return hlo_.dims()[output_dims_[1]]; }
-
-  Fit Start(Convolution::Kind kind, int64_t batch, int64_t inputs, int64_t outputs,
-            int64_t groups) const {
-    Fit fit{.low = Dims(axes_.size() + 2), .high = Dims(axes_.size() + 2)};
+  // The features are those of one group.
+  Fit Start(Convolution::Kind kind, int64_t batch, int64_t inputs, int64_t outputs) const {
+    const Dims none(axes_.size() + 2);
+    Fit fit{.low = none, .high = none, .interior = none};
     fit.description.set_kind(kind);
     fit.description.set_type(static_cast<uint32_t>(hlo_.type()));
     fit.description.set_batch(batch);
-    fit.description.set_input_features(inputs);
-    fit.description.set_output_features(outputs);
-    fit.description.set_groups(groups);
+    fit.description.set_input_features(groups_ * inputs);
+    fit.description.set_output_features(groups_ * outputs);
+    fit.description.set_groups(groups_);
     fit.description.set_allow_tf32(UsesTf32());
     return fit;
   }
 
   Instruction* AsForward() {
-    if (batch_groups_ != 1) return nullptr;
-    Fit fit =
-        Start(Convolution::FORWARD, batch(), input_features(), output_features(), feature_groups_);
-    for (const Axis& axis : axes_) {
-      FitInput(DimensionOf(axis.input, axis.window, axis.output, axis.stride, axis.window_dilation),
-               axis.low, fit);
-    }
+    const int64_t batch = PerGroup(lhs_, 0);
+    Fit fit = Start(Convolution::FORWARD, batch, PerGroup(lhs_, 1), PerGroup(rhs_, 0));
+    for (const Axis& axis : axes_) FitInput(axis, /*is_filter_gradient=*/false, fit);
     RoundUpFeatures(fit);
-    if (!LibrarySupports(fit.description, sm_)) return nullptr;
-    Instruction* x = Pad(Arrange(lhs_, input_dims_, 0), fit);
-    Instruction* w = Arrange(Kernel(/*reversed=*/false), kernel_dims_, 0);
-    w = b_.PadInDim(w, b_.Scalar(hlo_.type(), 0), feature_dim(), 0, fit.high.back());
-    return Restore(Call(fit, x, w, ArrayDims(batch(), &Axis::output, output_features())), 0);
+    if (!Suits(fit.description)) return nullptr;
+    Instruction* x = Pad(Arrange(lhs_, 0, GroupsIn::kLast), fit);
+    Instruction* w = b_.PadInDim(Arrange(rhs_, 0, GroupsIn::kFirst), b_.Scalar(hlo_.type(), 0),
+                                 feature_dim(), 0, fit.high.back());
+    const Dims y = ArrayDims(batch, &Axis::output, fit.description.output_features());
+    return Restore(Call(fit, x, w, y), 0, GroupsIn::kLast);
   }
 
-  // The batch is summed over, the kernel is y, and strides and dilations change places.
+  // The features that are summed over are cuDNN's batch.
   Instruction* AsFilterGradient() {
-    if (feature_groups_ != 1) return nullptr;
-    Fit fit = Start(Convolution::FILTER_GRADIENT, input_features(), batch(), output_features(),
-                    batch_groups_);
-    for (const Axis& axis : axes_) {
-      FitInput(DimensionOf(axis.input, axis.output, axis.window, axis.window_dilation, axis.stride),
-               axis.low, fit);
-    }
+    const int64_t inputs = PerGroup(lhs_, 0);
+    Fit fit = Start(Convolution::FILTER_GRADIENT, PerGroup(lhs_, 1), inputs, PerGroup(rhs_, 0));
+    for (const Axis& axis : axes_) FitInput(axis, /*is_filter_gradient=*/true, fit);
     RoundUpFeatures(fit);
-    if (!LibrarySupports(fit.description, sm_)) return nullptr;
-    Instruction* x = Pad(Arrange(lhs_, input_dims_, 1), fit);
-    Instruction* y = Arrange(Kernel(/*reversed=*/false), kernel_dims_, 1);
-    const int64_t inputs = batch() / batch_groups_;
-    const Dims w = ArrayDims(output_features(), &Axis::output, inputs + fit.high.back());
-    return Restore(b_.SliceInDim(Call(fit, x, y, w), feature_dim(), 0, inputs), 1);
+    if (!Suits(fit.description)) return nullptr;
+    Instruction* x = Pad(Arrange(lhs_, 1, GroupsIn::kLast), fit);
+    Instruction* y = Arrange(rhs_, 1, GroupsIn::kLast);
+    const Dims w =
+        ArrayDims(fit.description.output_features(), &Axis::output, inputs + fit.high.back());
+    return Restore(b_.SliceInDim(Call(fit, x, y, w), feature_dim(), 0, inputs), 1,
+                   GroupsIn::kFirst);
   }
 
-  // The input is y, and within each group the kernel's two kinds of features change places.
+  // The input is y, and the kernel is reversed and has its two kinds of features exchanged.
   Instruction* AsDataGradient() {
-    if (batch_groups_ != 1 || !AllAre(1, &Axis::stride)) return nullptr;
-    Fit fit = Start(Convolution::DATA_GRADIENT, batch(), output_features(), input_features(),
-                    feature_groups_);
+    const int64_t batch = PerGroup(lhs_, 0);
+    Fit fit = Start(Convolution::DATA_GRADIENT, batch, PerGroup(rhs_, 0), PerGroup(lhs_, 1));
     for (const Axis& axis : axes_) FitOutput(axis, fit);
-    if (!LibrarySupports(fit.description, sm_)) return nullptr;
-    const int64_t per_group = output_features() / feature_groups_;
-
-    Instruction* w = Arrange(Kernel(/*reversed=*/true), kernel_dims_, feature_groups_ == 1 ? 1 : 0);
-    if (feature_groups_ != 1) {
-      const Dims& dims = w->dims();
-      const int64_t window = Product(dims) / dims.front() / dims.back();
-      w = b_.Reshape(w, {feature_groups_, per_group, window, dims.back()});
-      w = b_.Reshape(b_.Transpose(w, {0, 3, 2, 1}),
-                     ArrayDims(input_features(), &Axis::window, per_group));
-    }
-    Dims x = {batch()};
+    if (!Suits(fit.description)) return nullptr;
+    Operand kernel = rhs_;
+    for (const int64_t dimension : std::span(rhs_.labels).subspan(2)) kernel.Reverse(dimension);
+    Instruction* w = Arrange(kernel, 1, GroupsIn::kFirst);
+    Instruction* y = Arrange(lhs_, 0, GroupsIn::kLast);
+    Dims x = {batch};
     for (const Convolution::Dimension& d : fit.description.dimensions())
       x.push_back(d.input_size());
-    x.push_back(output_features());
-    return Restore(Pad(Call(fit, Arrange(lhs_, input_dims_, 0), w, x), fit), 0);
-  }
-
-  static Convolution::Dimension DimensionOf(int64_t input, int64_t window, int64_t output,
-                                            int64_t stride, int64_t dilation) {
-    Convolution::Dimension d;
-    d.set_input_size(input);
-    d.set_window(window);
-    d.set_output_size(output);
-    d.set_stride(stride);
-    d.set_dilation(dilation);
-    return d;
-  }
-
-  // The kernel as the window applies it, or its reverse. Reversals cancel where they can.
-  Instruction* Kernel(bool reversed) const {
-    const bool peel = rhs_->opcode == Opcode::kReverse;
-    const Dims& reversal = hlo_.list(Attr::kWindowReversal);
-    Dims dims;
-    for (size_t i = 0; i < kernel_dims_.size(); ++i) {
-      bool flip = peel && Contains(rhs_->list(Attr::kDimensions), kernel_dims_[i]);
-      if (i >= 2) flip ^= reversed != (!reversal.empty() && reversal[i - 2] != 0);
-      if (flip) dims.push_back(kernel_dims_[i]);
-    }
-    std::ranges::sort(dims);
-    return b_.Reverse(peel ? rhs_->operands[0] : rhs_, std::move(dims));
+    x.push_back(fit.description.input_features());
+    return Restore(Pad(Call(fit, y, w, x), fit), 0, GroupsIn::kLast);
   }
 
   // Of an array's first two labelled dimensions, number `first` goes before the spatial ones and
   // the other after them.
-  static Dims Order(const Dims& labelled, int first) {
-    return Concat(Dims{labelled[first]}, std::span(labelled).subspan(2), Dims{labelled[1 - first]});
+  static Dims Order(const Dims& labels, int first) {
+    return Concat(Dims{labels[first]}, std::span(labels).subspan(2), Dims{labels[1 - first]});
   }
 
-  Instruction* Arrange(Instruction* array, const Dims& labelled, int first) const {
-    array = b_.Transpose(b_.Convert(array, hlo_.type()), Order(labelled, first));
+  Instruction* MoveGroups(Instruction* array, GroupsIn from, GroupsIn to) const {
+    if (groups_ == 1 || from == to) return array;
+    Dims dims = array->dims();
+    const int64_t pixels = Product(dims) / dims.front() / dims.back();
+    if (from == GroupsIn::kFirst) {
+      dims.front() /= groups_;
+      array = b_.Reshape(array, {groups_, dims.front(), pixels, dims.back()});
+      dims.back() *= groups_;
+      return b_.Reshape(b_.Transpose(array, {1, 2, 0, 3}), std::move(dims));
+    }
+    dims.back() /= groups_;
+    array = b_.Reshape(array, {dims.front(), pixels, groups_, dims.back()});
+    dims.front() *= groups_;
+    return b_.Reshape(b_.Transpose(array, {2, 0, 1, 3}), std::move(dims));
+  }
+
+  Instruction* Arrange(const Operand& operand, int first, GroupsIn groups) const {
+    Instruction* array = b_.Convert(b_.Reverse(operand.array, operand.reversed), hlo_.type());
+    array = MoveGroups(b_.Transpose(array, Order(operand.labels, first)),
+                       operand.grouped == first ? GroupsIn::kFirst : GroupsIn::kLast, groups);
     Dims dims = array->dims();
     if (dims.size() == 3) dims.insert(dims.begin() + 1, 1);
     return b_.Reshape(array, std::move(dims));
   }
 
-  Instruction* Restore(Instruction* array, int first) const {
-    const Dims order = Order(output_dims_, first);
-    return b_.Transpose(b_.Reshape(array, Pick(hlo_.dims(), order)), InversePermutation(order));
+  // The result's groups are in the dimension that it has from HLO's kernel.
+  Instruction* Restore(Instruction* array, int first, GroupsIn groups) const {
+    const int grouped = is_exchanged_ ? 0 : 1;
+    array = MoveGroups(array, groups, grouped == first ? GroupsIn::kFirst : GroupsIn::kLast);
+    const Dims order = Order(output_labels_, first);
+    array = b_.Reshape(array, Pick(hlo_.dims(), order));
+    if (is_exchanged_) array = b_.Reverse(array, OtherDims(std::ssize(order) - 1, Dims{0}));
+    return b_.Transpose(array, InversePermutation(order));
   }
 
   Instruction* Pad(Instruction* array, const Fit& fit) const {
-    return b_.Pad(array, b_.Scalar(hlo_.type(), 0), fit.low, fit.high);
+    return b_.Pad(array, b_.Scalar(hlo_.type(), 0), fit.low, fit.high, fit.interior);
   }
 
   Instruction* Call(const Fit& fit, Instruction* first, Instruction* second, Dims result) const {
@@ -310,13 +374,11 @@ class ConvolutionRule {
 
   Builder& b_;
   const Instruction& hlo_;
-  Instruction* const lhs_;
-  Instruction* const rhs_;
-  const Dims& input_dims_;
-  const Dims& kernel_dims_;
-  const Dims& output_dims_;
-  const int64_t feature_groups_;
-  const int64_t batch_groups_;
+  Operand lhs_;
+  Operand rhs_;
+  Dims output_labels_;
+  bool is_exchanged_ = false;
+  const int64_t groups_;
   const Precision precision_;
   const int sm_;
   std::vector<Axis> axes_;
@@ -324,9 +386,11 @@ class ConvolutionRule {
 
 }  // namespace
 
-Instruction* ConvolutionByLibrary(Builder& b, const Instruction& convolution, Precision precision,
-                                  int sm) {
-  return ConvolutionRule(b, convolution, precision, sm).Apply();
+Status UseCudnn(Module& module, const ModuleConfig& config, const Target& target) {
+  if (!config.libraries) return OkStatus();
+  return Rewrite(module, {Opcode::kConvolution}, [&](Instruction& convolution, Builder& b) {
+    return ConvolutionRule(b, convolution, config.precision, target.sm).Apply();
+  });
 }
 
 }  // namespace hlod::passes

@@ -6,7 +6,7 @@
 
 #include "compiler/hlo/builder.h"
 #include "compiler/launch/library_call.pb.h"
-#include "config/module_config.h"
+#include "compiler/passes/libraries/solver_choice.h"
 #include "support/status.h"
 
 namespace hlod::passes {
@@ -23,15 +23,12 @@ struct LibraryOperands {
 Instructions CallLibrary(Builder& b, const launch::LibraryCall& call,
                          const LibraryOperands& operands);
 
-Instruction* ConvolutionByLibrary(Builder& b, const Instruction& convolution, Precision precision,
-                                  int sm);
 Instruction* FftByLibrary(Builder& b, const Instruction& fft, int sm);
-Instruction* CholeskyByLibrary(Builder& b, const Instruction& cholesky, int sm);
-Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int sm);
+Instruction* CholeskyByLibrary(Builder& b, const Instruction& cholesky, const SolverSite& site);
+Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, const SolverSite& site);
 bool IsSolverTarget(std::string_view target);
-// An error for a solver call that is malformed or too large. With `prefers_loops`, LU and Cholesky
-// factorizations are generated.
-StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm,
-                                           bool prefers_loops);
+// A call or a generated loop. An error for a solver call that is malformed or too large.
+StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call,
+                                           const SolverSite& site);
 
 }  // namespace hlod::passes

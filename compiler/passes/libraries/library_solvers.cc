@@ -1,5 +1,6 @@
 // Linear algebra through cuBLAS, cuSOLVER and cuSPARSE. They take column-major matrices, which are
 // the transposes of row-major ones. Where the transposed problem is as good, nothing is moved.
+// Where a generated loop is better than the call, that takes its place.
 
 #include <algorithm>
 #include <limits>
@@ -10,6 +11,7 @@
 #include "compiler/launch/library_support.h"
 #include "compiler/passes/libraries/library_rules.h"
 #include "compiler/passes/libraries/solver_loops.h"
+#include "compiler/passes/libraries/tridiagonal_solves.h"
 #include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
@@ -58,36 +60,6 @@ Solver DescribeCholesky(const Instruction* a, bool lower) {
   return solver;
 }
 
-// Applies the row swaps of an LU factorization, in order, to 0, 1, ... size - 1.
-Instruction* PivotsToPermutation(Builder& outer, Instruction* pivots, const Dims& dims) {
-  const int64_t batch = Product(std::span(dims).first(dims.size() - 1));
-  const Dims rows = {batch, dims.back()};
-  const int64_t swaps = std::min(pivots->dims().back(), dims.back());
-  const auto swap = [&](Builder& b, Instruction* i, const Instructions& state) -> Instructions {
-    const auto column = [&](Instruction* array) {
-      return b.Broadcast(b.Reshape(b.DynamicSlice(array, {b.Index(0), i}, {batch, 1}), {batch}),
-                         rows, {0});
-    };
-    Instruction* order = state[0];
-    Instruction* position = b.Iota(Type::kS32, rows, 1);
-    Instruction* other = column(state[1]);
-    Instruction* is_other = b.Eq(position, other);
-    Instruction* taken = b.Sum(b.Select(is_other, order, b.Like(order, 0)), {1});
-    // A pivot that is out of range swaps nothing.
-    Instruction* valid = b.And(b.Ge(other, b.Like(other, 0)), b.Lt(other, b.Like(other, rows[1])));
-    Instruction* is_this = b.And(valid, b.Eq(position, b.Broadcast(i, rows)));
-    return {
-        b.Select(is_this, b.Broadcast(taken, rows, {0}), b.Select(is_other, column(order), order)),
-        state[1]};
-  };
-  Instruction* order = outer.Iota(Type::kS32, rows, 1);
-  if (swaps != 0) {
-    order =
-        outer.For(swaps, {order, outer.Reshape(pivots, {batch, pivots->dims().back()})}, swap)[0];
-  }
-  return outer.Reshape(order, dims);
-}
-
 Formula ForEachRow(Builder& b, Instruction* vector, const Instruction* matrix) {
   const int64_t rank = matrix->shape.rank();
   return {b, b.Broadcast(vector, matrix->dims(), OtherDims(rank, Dims{rank - 2}))};
@@ -124,12 +96,8 @@ Instruction* PackConjugatePairs(Builder& b, Instruction* imaginary, Instruction*
 // Convert the results.
 class SolverCall {
  public:
-  SolverCall(Builder& b, const Instruction& call, int sm, bool prefers_loops)
-      : b_(b),
-        call_(call),
-        target_(call.attributes.bytes(Attr::kCustomCallTarget)),
-        sm_(sm),
-        prefers_loops_(prefers_loops) {}
+  SolverCall(Builder& b, const Instruction& call, const SolverSite& site)
+      : b_(b), call_(call), target_(call.attributes.bytes(Attr::kCustomCallTarget)), site_(site) {}
 
   static bool Knows(std::string_view target) {
     return std::ranges::find(kForms, target, &Form::target) != std::end(kForms);
@@ -179,7 +147,7 @@ class SolverCall {
     if (IsEmptyArray(stored->shape)) {
       return Joined({stored}, TakeApart(b_, Zeros(b_, Shape::Tuple(std::move(fresh)))));
     }
-    if (!LibrarySupports(solver, sm_)) {
+    if (!LibrarySupports(solver, site_.target.sm)) {
       return Unimplemented("`{}` does not take {} matrices of {}[{},{}]", target_, solver.batch(),
                            Name(stored->type()), solver.m(), solver.n());
     }
@@ -198,8 +166,7 @@ class SolverCall {
   StatusOr<Instructions> Cholesky() {
     Instruction* a = Operand(0);
     const Solver solver = DescribeCholesky(a, Option("lower"));
-    if (prefers_loops_ && LibrarySupports(solver, sm_))
-      return BuildCholesky(b_, a, Option("lower"));
+    if (site_.Generates(solver)) return BuildCholesky(b_, a, Option("lower"));
     return Run(solver, {}, a, {PerMatrix(a, Type::kS32)});
   }
 
@@ -207,7 +174,7 @@ class SolverCall {
     Instruction* a = Flip(b_, Operand(0));
     const int64_t r = std::min(Rows(a), Columns(a));
     const Solver solver = Describe(Solver::GETRF, a);
-    if (prefers_loops_ && LibrarySupports(solver, sm_)) return BuildLu(b_, Operand(0));
+    if (site_.Generates(solver)) return BuildLu(b_, Operand(0));
     return RunFlipped(solver, {}, a, {PerMatrix(a, Type::kS32, {r}), PerMatrix(a, Type::kS32)});
   }
 
@@ -218,13 +185,15 @@ class SolverCall {
         !std::equal(dims.begin(), dims.end() - 1, pivot_dims.begin())) {
       return Malformed();
     }
-    return Instructions{PivotsToPermutation(b_, Operand(0), dims)};
+    return Instructions{BuildPermutation(b_, Operand(0), dims)};
   }
 
   StatusOr<Instructions> Qr() {
     Instruction* a = Flip(b_, Operand(0));
     const int64_t r = std::min(Rows(a), Columns(a));
-    return RunFlipped(Describe(Solver::GEQRF, a), {}, a, {PerMatrix(a, a->type(), {r})});
+    const Solver solver = Describe(Solver::GEQRF, a);
+    if (site_.Generates(solver)) return BuildQr(b_, Operand(0));
+    return RunFlipped(solver, {}, a, {PerMatrix(a, a->type(), {r})});
   }
 
   StatusOr<Instructions> PivotedQr() {
@@ -257,7 +226,9 @@ class SolverCall {
     if (IsEmptyArray(tau->shape)) return Instructions{Identities(b_, Operand(0)->shape)};
     Solver solver = Describe(Solver::ORGQR, a);
     solver.set_k(tau->dims().back());
-    return RunFlipped(solver, {tau}, a, {});
+    if (!site_.Generates(solver)) return RunFlipped(solver, {tau}, a, {});
+    return Instructions{BuildProductWithQ(b_, Operand(0), tau, Identities(b_, Operand(0)->shape),
+                                          /*from_left=*/true, /*adjoint=*/false)};
   }
 
   StatusOr<Instructions> MultiplyByQ() {
@@ -274,6 +245,10 @@ class SolverCall {
       return Malformed();
     }
     if (solver.k() == 0) return Instructions{Operand(2)};
+    if (site_.Generates(solver)) {
+      return Instructions{
+          BuildProductWithQ(b_, a, tau, Operand(2), solver.left_side(), Option("transpose"))};
+    }
     a = Flip(b_, b_.SliceInDim(a, a->shape.rank() - 1, 0, solver.k()));
     return RunFlipped(solver, {a, tau}, c, {});
   }
@@ -343,6 +318,52 @@ class SolverCall {
                   rest);
   }
 
+  StatusOr<Instructions> RunSvd(const Solver& solver, Instruction* stored) const {
+    const int64_t r = std::min(solver.m(), solver.n());
+    const auto vectors = [&](int64_t length) {
+      return PerMatrix(stored, stored->type(), {solver.full_matrices() ? length : r, length});
+    };
+    return Run(solver, {}, stored,
+               {PerMatrix(stored, RealPart(stored->type()), {r}), vectors(solver.m()),
+                vectors(solver.n()), PerMatrix(stored, Type::kS32)});
+  }
+
+  // The same results for long and narrow matrices. cuSOLVER takes them one at a time, but the small
+  // triangles of their QR factorizations all at once. A wide matrix is the adjoint of a tall one.
+  StatusOr<Instructions> SvdOfTriangles(const Solver& solver, Instruction* stored) const {
+    const bool is_wide = solver.m() < solver.n();
+    Instruction* tall = is_wide ? Conjugate({b_, stored}).value() : Flip(b_, stored);
+    const int64_t rows = tall->shape.rank() - 2;
+    const int64_t m = Rows(tall);
+    const int64_t n = Columns(tall);
+    const Instructions qr = BuildQr(b_, tall);
+    Instruction* square = b_.SliceInDim(qr[0], rows, 0, n);
+    const auto position = [&](int64_t d) {
+      return Formula(b_, b_.Iota(Type::kS32, square->dims(), d));
+    };
+    Instruction* triangle = Select(position(rows) > position(rows + 1), 0, {b_, square}).value();
+    Solver small = Describe(Solver::GESVDJ, triangle);
+    small.set_compute_vectors(solver.compute_vectors());
+    ASSIGN_OR_RETURN(Instructions results, RunSvd(small, Flip(b_, triangle)));
+
+    const auto times_q = [&](Instruction* c) {
+      return BuildProductWithQ(b_, qr[0], qr[1], c, /*from_left=*/true, /*adjoint=*/false);
+    };
+    Instruction* zero = b_.Scalar(tall->type(), 0);
+    Instruction* u = times_q(b_.PadInDim(Flip(b_, results[2]), zero, rows, 0, m - n));
+    if (solver.full_matrices()) {
+      // In a loop of their own, since JAX mostly asks for these only to drop them.
+      Instruction* rest = Identities(b_, PerMatrix(tall, tall->type(), {m - n, m - n}));
+      u = b_.Concatenate({u, times_q(b_.PadInDim(rest, zero, rows, n, 0))}, rows + 1);
+    }
+    results[0] = stored;
+    results[2] = Flip(b_, u);
+    if (is_wide) std::swap(results[2], results[3]);
+    if (solver.routine() == Solver::GESVD)
+      results[3] = Conjugate({b_, Flip(b_, results[3])}).value();
+    return results;
+  }
+
   // With `transposed`, JAX itself asks for the factors of the transpose, all of them row-major.
   StatusOr<Instructions> Svd() {
     const bool jacobi = target_ != "cusolver_gesvd_ffi";
@@ -352,13 +373,8 @@ class SolverCall {
     solver.set_compute_vectors(Option("compute_uv"));
     solver.set_full_matrices(Option("full_matrices") && (jacobi || solver.compute_vectors()));
     const int64_t r = std::min(solver.m(), solver.n());
-    const auto vectors = [&](int64_t length) {
-      return PerMatrix(a, a->type(), {solver.full_matrices() ? length : r, length});
-    };
     ASSIGN_OR_RETURN(Instructions results,
-                     Run(solver, {}, a,
-                         {PerMatrix(a, RealPart(a->type()), {r}), vectors(solver.m()),
-                          vectors(solver.n()), PerMatrix(a, Type::kS32)}));
+                     site_.Generates(solver) ? SvdOfTriangles(solver, a) : RunSvd(solver, a));
     for (const int i : {0, 2, 3}) {
       if (r == 0) results[i] = Identities(b_, results[i]->shape);
       const bool undefined =
@@ -390,14 +406,19 @@ class SolverCall {
     const int64_t extra = std::max<int64_t>(3 - m, 0);
     if (!HasThreeDiagonals()) return Malformed();
     if (IsEmptyArray(rhs->shape)) return Instructions{Operand(3)};
+    Solver solver = Describe(Solver::GTSV, rhs);
+    solver.set_m(m + extra);
+    if (site_.Generates(solver)) {
+      const auto build = site_.ReducesCyclically(solver) ? BuildCyclicReduction : BuildElimination;
+      return Instructions{build(b_, OperandRange(call_, 0, 3), Operand(3))};
+    }
     Instruction* zero = b_.Scalar(rhs->type(), 0);
     const Instructions diagonals = {
         b_.PadInDim(b_.SliceInDim(Operand(0), last, 1, m), zero, last, 1, extra),
         b_.PadInDim(Operand(1), b_.Scalar(rhs->type(), 1), last, 0, extra),
         b_.PadInDim(b_.SliceInDim(Operand(2), last, 0, m - 1), zero, last, 0, extra + 1)};
     rhs = b_.PadInDim(rhs, zero, last + 1, 0, extra);
-    ASSIGN_OR_RETURN(const Instructions x,
-                     RunFlipped(Describe(Solver::GTSV, rhs), diagonals, rhs, {}));
+    ASSIGN_OR_RETURN(const Instructions x, RunFlipped(solver, diagonals, rhs, {}));
     return Instructions{b_.SliceInDim(x[0], last, 0, m)};
   }
 
@@ -448,8 +469,7 @@ class SolverCall {
   Builder& b_;
   const Instruction& call_;
   const std::string& target_;
-  const int sm_;
-  bool prefers_loops_;
+  const SolverSite& site_;
 };
 
 const SolverCall::Form SolverCall::kForms[] = {
@@ -477,11 +497,11 @@ const SolverCall::Form SolverCall::kForms[] = {
 }  // namespace
 
 // HLO gives zeros in the other triangle, and NaN for a matrix that is not positive definite.
-Instruction* CholeskyByLibrary(Builder& b, const Instruction& cholesky, int sm) {
+Instruction* CholeskyByLibrary(Builder& b, const Instruction& cholesky, const SolverSite& site) {
   Instruction* a = cholesky.operands[0];
   const bool lower = cholesky.flag(Attr::kLower);
   const Solver solver = DescribeCholesky(a, lower);
-  if (!LibrarySupports(solver, sm)) return nullptr;
+  if (!LibrarySupports(solver, site.target.sm) || site.Generates(solver)) return nullptr;
   const Instructions results = Call(b, solver, {.updated = a, .fresh = {PerMatrix(a, Type::kS32)}});
   const int64_t batch_rank = a->shape.rank() - 2;
   Instruction* row = b.Iota(Type::kS32, a->dims(), batch_rank);
@@ -496,7 +516,8 @@ Instruction* CholeskyByLibrary(Builder& b, const Instruction& cholesky, int sm) 
 }
 
 // Transposing op(a) x = b moves `a` to the other side, and its triangle to the other half.
-Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int sm) {
+Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve,
+                                      const SolverSite& site) {
   Solver solver = Describe(Solver::TRSM, solve.operands[1]);
   solver.set_left_side(!solve.flag(Attr::kLeftSide));
   solver.set_lower(!solve.flag(Attr::kLower));
@@ -504,15 +525,15 @@ Instruction* TriangularSolveByLibrary(Builder& b, const Instruction& solve, int 
   const auto transpose = solve.attributes.as<TransposeA>(Attr::kTransposeA);
   if (transpose == TransposeA::kTranspose) solver.set_transpose(Solver::TRANSPOSE);
   if (transpose == TransposeA::kAdjoint) solver.set_transpose(Solver::ADJOINT);
-  if (!LibrarySupports(solver, sm)) return nullptr;
+  if (!LibrarySupports(solver, site.target.sm) || site.Generates(solver)) return nullptr;
   return Call(b, solver, {.inputs = {solve.operands[0]}, .updated = solve.operands[1]})[0];
 }
 
 bool IsSolverTarget(std::string_view target) { return SolverCall::Knows(target); }
 
-StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call, int sm,
-                                           bool prefers_loops) {
-  return SolverCall(b, call, sm, prefers_loops).Convert();
+StatusOr<Instruction*> SolverCallByLibrary(Builder& b, const Instruction& call,
+                                           const SolverSite& site) {
+  return SolverCall(b, call, site).Convert();
 }
 
 }  // namespace hlod::passes

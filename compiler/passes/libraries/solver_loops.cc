@@ -2,10 +2,10 @@
 #include "compiler/passes/libraries/solver_loops.h"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "compiler/passes/expand/matrices.h"
+#include "compiler/passes/expand/small_matrices.h"
 #include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
@@ -15,40 +15,7 @@ using namespace matrices;  // NOLINT(google-build-using-namespace)
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Instruction* AsRows(Builder& b, Instruction* vectors) {
-  const int64_t n = vectors->dims().back();
-  return AsMatrices(b, b.Reshape(vectors, {vectors->shape.element_count() / n, 1, n}));
-}
-
-Instruction* ShapedLike(Builder& b, Instruction* x, const Instruction* model) {
-  return b.Convert(b.Reshape(x, model->dims()), model->type());
-}
-
-Formula Beside(Formula x, Formula model) { return Spread(x.builder(), x.value(), model.dims()); }
 Formula Adjoint(Formula x) { return Conjugate({x.builder(), Transposed(x.builder(), x.value())}); }
-Formula Maximum(Formula a, Term b) { return Apply(Opcode::kMaximum, a, b); }
-Formula Minimum(Formula a, Term b) { return Apply(Opcode::kMinimum, a, b); }
-double MinNormal(Formula x) { return std::ldexp(1, 1 - Info(x.type()).exponent_bias); }
-
-// The dimensions stay, with a size of 1.
-Formula Reduced(Formula x, Opcode combine, double init, const Dims& dimensions) {
-  Builder& b = x.builder();
-  Dims dims = x.dims();
-  for (const int64_t d : dimensions) dims[d] = 1;
-  return {b, b.Reshape(b.Reduce(x.value(), b.Scalar(x.type(), init), dimensions, combine), dims)};
-}
-
-// The exponent field of a positive float that is rounded up to a power of two, and the reverse.
-Formula ExponentAbove(Formula x) {
-  Builder& b = x.builder();
-  const Formula bits(b, b.BitcastConvert(x.value(), SignedOfWidth(BitWidth(x.type()))));
-  return Apply(Opcode::kShiftRightArithmetic, bits - 1, Info(x.type()).mantissa_bits) + 1;
-}
-Formula WithExponent(Formula field, Type type) {
-  Builder& b = field.builder();
-  const Formula bits = Apply(Opcode::kShiftLeft, field, Info(type).mantissa_bits);
-  return {b, b.BitcastConvert(bits.value(), type)};
-}
 
 // The squared moduli of a matrix in a unit that keeps the largest in range. The unit is a power of
 // two, so sums that are equal stay so.
@@ -57,13 +24,18 @@ struct Squares {
   Formula unit;
 };
 
+// Of the magnitudes of each matrix's real and imaginary parts.
+Formula Largest(Formula x) {
+  const Formula re = Abs(x.Apply(Opcode::kReal));
+  return Reduced(IsComplex(x.type()) ? Maximum(re, Abs(x.Apply(Opcode::kImag))) : re,
+                 Opcode::kMaximum, 0, {kRows, kColumns});
+}
+
 Squares SquaresOf(Formula x) {
   const Formula re = x.Apply(Opcode::kReal);
   const Formula im = x.Apply(Opcode::kImag);
-  const Formula largest =
-      Reduced(Maximum(Abs(re), Abs(im)), Opcode::kMaximum, 0, {kRows, kColumns});
   const int mirror = 2 * Info(re.type()).exponent_bias;
-  const Formula field = Minimum(Maximum(ExponentAbove(largest), 1), mirror - 1);
+  const Formula field = Minimum(Maximum(ExponentAbove(Largest(x)), 1), mirror - 1);
   const Formula inverse = Beside(WithExponent(mirror - field, re.type()), x);
   const auto square = [&](Formula part) { return part * inverse * (part * inverse); };
   return {IsComplex(x.type()) ? square(re) + square(im) : square(re),
@@ -99,28 +71,47 @@ struct Reflection {
   Formula kept;  // The column, with v in the part that was cleared.
 };
 
+// The v that a column keeps below a row.
+Formula ReflectorOf(Formula column, Instruction* row) {
+  const Formula below = Distance(column.builder(), column.dims(), kRows, row);
+  return Select(below < 0, 0, Select(below < 1, 1, column));
+}
+
 Reflection ReflectionOf(Formula column, Instruction* row) {
   Builder& b = column.builder();
   const Formula below = Distance(b, column.dims(), kRows, row);
   const Formula head(b, Strip(b, column.value(), kRows, row, 1));
   const Formula real_head = head.As(RealPart(head.type()));
   const Formula is_clear =
-      Equal(Norm(Select(below < 1, 0, column)), 0) & Equal(head, real_head.As(head.type()));
+      Equal(Largest(Select(below < 1, 0, column)), 0) & Equal(head, real_head.As(head.type()));
   const Formula norm = Norm(Select(below < 0, 0, column));
   const Formula beta = Select(is_clear, head, (-CopySign(norm, real_head)).As(head.type()));
   const Formula tail = column / Beside(Select(is_clear, 1, head - beta), column);
-  return {Select(below < 0, 0, Select(below < 1, 1, tail)),
-          Select(is_clear, 0, (beta - head) / beta),
+  return {ReflectorOf(tail, row), Select(is_clear, 0, (beta - head) / beta),
           Select(below < 0, column, Select(below < 1, Beside(beta, column), tail))};
 }
 
-Instruction* WithColumn(Instruction* x, Instruction* j, Formula column) {
-  Builder& b = column.builder();
-  return b.DynamicUpdateSlice(x, column.value(), StartAt(b, kColumns, j));
+// H x, for a v that starts at `row`.
+Formula Reflected(Formula x, Instruction* row, Formula v, Formula tau) {
+  const Formula is_above = Distance(x.builder(), x.dims(), kRows, row) < 0;
+  const Formula sums =
+      Reduced(Beside(Conjugate(v), x) * Select(is_above, 0, x), Opcode::kAdd, 0, {kRows});
+  const Formula amounts = Select(Beside(Equal(tau, 0), sums), 0, Beside(tau, sums) * sums);
+  return Select(is_above, x, x - Beside(v, x) * Beside(amounts, x));
 }
 
 Formula Column(Builder& b, Instruction* x, Instruction* j) {
   return {b, Strip(b, x, kColumns, j, 1)};
+}
+
+// Clears column j below the diagonal, and reflects the later ones alike. The state is (a, tau).
+Instructions ClearColumn(Builder& b, Instruction* j, const Instructions& state) {
+  const Formula a(b, state[0]);
+  const auto [v, tau, kept] = ReflectionOf(Column(b, a.value(), j), j);
+  const Formula right = Distance(b, a.dims(), kColumns, j);
+  const Formula later = Reflected(a, j, v, Conjugate(tau));
+  return {Select(right < 0, a, Select(right < 1, Beside(kept, a), later)).value(),
+          WithColumn(state[1], j, tau)};
 }
 
 // Clears column j of a Hermitian matrix below its subdiagonal, and takes the later rows and columns
@@ -165,43 +156,8 @@ Instructions PivotAndReflect(Builder& b, Instruction* j, const Instructions& sta
   const Formula scores =
       Select(!Equal({b, state[2]}, 0), kInfinity, Reduced(squares, Opcode::kAdd, 0, {kRows}));
   const Instructions moved = BringBestColumn(scores, j, {state[0], state[1], state[2]});
-  const Formula a(b, moved[0]);
-  const auto [v, tau, kept] = ReflectionOf(Column(b, a.value(), j), j);
-  const Formula amounts = MatrixProduct(b, Adjoint(v).value(), Select(is_done, 0, a).value());
-  const Formula change = Beside(v, a) * Beside(Beside(Conjugate(tau), amounts) * amounts, a);
-  return {WithColumn(Select(is_done, a, a - change).value(), j, kept), moved[1], moved[2],
-          WithColumn(state[3], j, tau)};
-}
-
-// In a tridiagonal solve, a row of the system is three elements of the matrix and then the
-// right-hand sides. The first is on the diagonal once the row is done, and before it until then.
-constexpr int64_t kBandwidth = 3;
-
-Formula Columns(Formula x, int64_t start, int64_t limit) {
-  return {x.builder(), x.builder().SliceInDim(x.value(), kColumns, start, limit)};
-}
-Formula Entry(Formula row, int64_t i) { return Columns(row, i, i + 1); }
-Formula RightSides(Formula row) { return Columns(row, kBandwidth, row.dims()[kColumns]); }
-Formula BandSizes(Formula rows) { return Abs(Columns(rows, 0, kBandwidth)); }
-Formula BandSum(Formula row) { return Reduced(BandSizes(row), Opcode::kAdd, 0, {kColumns}); }
-
-// How good a pivot a row's first element is.
-Formula Share(Formula row, Formula scale) {
-  const Formula size = Abs(Entry(row, 0));
-  return Select(Equal(size, 0), 0, size / scale);
-}
-
-// Drops a row's first element, which is zero.
-Formula Advanced(Formula row) {
-  Builder& b = row.builder();
-  const Instructions parts = {Columns(row, 1, kBandwidth).value(), Entry(row, 0).Splat(0).value(),
-                              RightSides(row).value()};
-  return {b, b.Concatenate(parts, kColumns)};
-}
-
-Instruction* WithRow(Instruction* x, Instruction* i, Formula row) {
-  Builder& b = row.builder();
-  return b.DynamicUpdateSlice(x, row.value(), StartAt(b, kRows, i));
+  const Instructions cleared = ClearColumn(b, j, {moved[0], state[3]});
+  return {cleared[0], moved[1], moved[2], cleared[1]};
 }
 
 // `failures` keeps the first step, counted from 1, for which `fails` holds.
@@ -231,6 +187,16 @@ Instructions EliminateBelow(Builder& b, Instruction* j, const Instructions& stat
           WithFailure(state[2], j, Equal(pivot, 0))};
 }
 
+Instructions EliminateColumns(Builder& b, Instruction* a) {
+  const Dims& dims = a->dims();
+  const int64_t steps = std::min(dims[kRows], dims[kColumns]);
+  const Instructions state = {Transposed(b, a), b.Full(Type::kS32, {dims[0], 1, steps}, 0),
+                              b.Full(Type::kS32, {dims[0], 1, 1}, 0)};
+  Instructions results = b.For(steps, state, EliminateBelow);
+  results[0] = Transposed(b, results[0]);
+  return results;
+}
+
 // Finishes column j of a lower Cholesky factor. The state is (a, failures).
 Instructions FactorColumn(Builder& b, Instruction* j, const Instructions& state) {
   const Formula a(b, state[0]);
@@ -245,56 +211,28 @@ Instructions FactorColumn(Builder& b, Instruction* j, const Instructions& state)
           WithFailure(state[1], j, !(pivot > 0))};
 }
 
-// Of the open row and the next one, the better pivot becomes row k, and the other stays open. The
-// state is (system, the open row, its share).
-Instructions EliminateRow(Builder& b, Instruction* k, const Instructions& state) {
-  const Formula open(b, state[1]);
-  const Formula next(b, Strip(b, state[0], kRows, b.Add(k, b.Index(1)), 1));
-  const Formula swaps = Share(next, BandSum(next)) > Formula(b, state[2]);
-  const Formula done = Select(Beside(swaps, open), next, open);
-  const Formula other = Select(Beside(swaps, open), open, next);
-  const Formula factor = Select(Equal(Entry(other, 0), 0), 0, Entry(other, 0) / Entry(done, 0));
-  const Formula rest = Advanced(other - Beside(factor, done) * done);
-  return {WithRow(state[0], k, done), rest.value(),
-          Share(rest, Select(swaps, BandSum(rest), BandSum(next))).value()};
-}
-
-// Adds `nudge` to a pivot, then twice that and so on, until the row can be divided by it.
-Formula Perturbed(Formula pivot, Formula row, Formula nudge) {
-  const Formula size = Abs(pivot);
-  const Formula least =
-      Minimum(Reduced(Abs(row), Opcode::kMaximum, 0, {kColumns}) * MinNormal(size), 1);
-  const Formula steps = Maximum((least - size) / nudge + 1, 2);
-  const Formula amount = nudge * (WithExponent(ExponentAbove(steps), size.type()) - 1);
-  const Formula moved = pivot + CopySign(amount, pivot.As(size.type())).As(pivot.type());
-  return Select(Equal(size, 0) | (size < least), moved, pivot);
-}
-
-// The state is (system, the two solutions below, the nudge).
-Instructions SubstituteRow(Builder& b, Instruction* step, const Instructions& state) {
-  Instruction* k = b.Sub(b.Index(state[0]->dims()[kRows] - 1), step);
-  const Formula row(b, Strip(b, state[0], kRows, k, 1));
-  const Formula first(b, state[1]);
-  const Formula rest = RightSides(row) - Beside(Entry(row, 1), first) * first -
-                       Beside(Entry(row, 2), first) * Formula(b, state[2]);
-  const Formula x = rest / Beside(Perturbed(Entry(row, 0), rest, {b, state[3]}), rest);
-  return {b.DynamicUpdateSlice(state[0], x.value(), {b.Index(0), k, b.Index(kBandwidth)}),
-          x.value(), state[1], state[3]};
+// Follows each position back through the swaps. The state is (positions, pivots).
+Instructions UndoSwap(Builder& b, Instruction* step, const Instructions& state) {
+  const Formula position(b, state[0]);
+  Instruction* j = b.Sub(b.Index(state[1]->dims()[kColumns] - 1), step);
+  const Formula own(b, b.Broadcast(j, position.dims()));
+  const Formula pivot = Beside(Column(b, state[1], j), position);
+  const auto size = static_cast<double>(position.dims()[kColumns]);
+  const Formula other = Select((pivot < 0) | (pivot >= size), own, pivot);
+  return {
+      Select(Equal(position, own), other, Select(Equal(position, other), own, position)).value(),
+      state[1]};
 }
 
 }  // namespace
 
 Instructions BuildLu(Builder& b, Instruction* a) {
-  Instruction* turned = Transposed(b, AsMatrices(b, a));
-  const Dims& dims = turned->dims();
-  const int64_t steps = std::min(dims[kRows], dims[kColumns]);
-  const Instructions results = b.For(
-      steps,
-      {turned, b.Full(Type::kS32, {dims[0], 1, steps}, 0), b.Full(Type::kS32, {dims[0], 1, 1}, 0)},
-      EliminateBelow);
+  Instruction* given = AsMatrices(b, a);
+  const Instructions results = IsSmall(given) ? UnrolledLu(b, given) : EliminateColumns(b, given);
   const Dims batch(a->dims().begin(), a->dims().end() - 2);
-  return {ShapedLike(b, Transposed(b, results[0]), a),
-          b.Reshape(results[1], Concat(batch, Dims{steps})), b.Reshape(results[2], batch)};
+  return {ShapedLike(b, results[0], a),
+          b.Reshape(results[1], Concat(batch, Dims{results[1]->dims()[kColumns]})),
+          b.Reshape(results[2], batch)};
 }
 
 // The transpose of a Hermitian matrix has the transposed factor, in the other triangle.
@@ -303,7 +241,9 @@ Instructions BuildCholesky(Builder& b, Instruction* a, bool lower) {
   Instruction* given = orient(AsMatrices(b, a));
   const Dims& dims = given->dims();
   const Instructions results =
-      b.For(dims[kRows], {given, b.Full(Type::kS32, {dims[0], 1, 1}, 0)}, FactorColumn);
+      IsSmall(given)
+          ? UnrolledCholesky(b, given)
+          : b.For(dims[kRows], {given, b.Full(Type::kS32, {dims[0], 1, 1}, 0)}, FactorColumn);
   return {ShapedLike(b, orient(results[0]), a),
           b.Reshape(results[1], Dims(a->dims().begin(), a->dims().end() - 2))};
 }
@@ -361,29 +301,43 @@ Instructions BuildPivotedQr(Builder& b, Instruction* a, Instruction* leads) {
           b.Convert(tau, a->type())};
 }
 
-Instruction* BuildPerturbedSolve(Builder& b, const Instructions& diagonals, Instruction* rhs) {
-  Instructions parts = Each(diagonals, [&](Instruction* x) { return Transposed(b, AsRows(b, x)); });
-  const int64_t n = parts[0]->dims()[kRows];
-  // The last element of the upper diagonal lies outside the matrix.
-  const Formula above(b, parts[2]);
-  parts[2] = Select(Distance(b, above.dims(), kRows, b.Index(n - 1)) >= 0, 0, above).value();
-  Instruction* system = b.Concatenate(Joined(parts, {AsMatrices(b, rhs)}), kColumns);
-  const Formula top = Advanced({b, b.SliceInDim(system, kRows, 0, 1)});
-  Instructions state = {system, top.value(), Share(top, BandSum(top)).value()};
-  if (n > 1) state = b.For(n - 1, state, EliminateRow);
-  const Formula upper(b, WithRow(state[0], b.Index(n - 1), {b, state[1]}));
+Instructions BuildQr(Builder& b, Instruction* a) {
+  Instruction* given = AsMatrices(b, a);
+  const Dims& dims = given->dims();
+  const int64_t steps = std::min(dims[kRows], dims[kColumns]);
+  const Instructions results =
+      b.For(steps, {given, b.Full(given->type(), {dims[0], 1, steps}, 0)}, ClearColumn);
+  Dims vectors(a->dims().begin(), a->dims().end() - 1);
+  vectors.back() = steps;
+  return {ShapedLike(b, results[0], a), b.Convert(b.Reshape(results[1], vectors), a->type())};
+}
 
-  // JAX's measure of the matrix takes in the first row as given, and skips the last but one.
-  const Formula sizes = BandSizes(upper);
-  const Formula counted =
-      Maximum(Select(Equal(Distance(b, sizes.dims(), kRows, b.Index(n - 2)), 0), 0, sizes),
-              Beside(BandSizes(top), sizes));
-  const Formula largest = Reduced(counted, Opcode::kMaximum, 0, {kRows, kColumns});
-  const Formula nudge =
-      Maximum(largest * std::ldexp(1, -Info(sizes.type()).mantissa_bits), MinNormal(sizes));
-  Instruction* none = RightSides(top).Splat(0).value();
-  const Formula solved(b, b.For(n, {upper.value(), none, none, nudge.value()}, SubstituteRow)[0]);
-  return ShapedLike(b, RightSides(solved).value(), rhs);
+// c Q is the adjoint of adjoint(Q) adjoint(c).
+Instruction* BuildProductWithQ(Builder& outer, Instruction* reflectors, Instruction* tau,
+                               Instruction* c, bool from_left, bool adjoint) {
+  const int64_t count = tau->dims().back();
+  const bool is_inverse = adjoint == from_left;
+  const auto step = [&](Builder& b, Instruction* i, const Instructions& state) -> Instructions {
+    Instruction* j = is_inverse ? i : b.Sub(b.Index(count - 1), i);
+    const Formula scale = Column(b, state[2], j);
+    const Formula v = ReflectorOf(Column(b, state[1], j), j);
+    return {Reflected({b, state[0]}, j, v, is_inverse ? Conjugate(scale) : scale).value(), state[1],
+            state[2]};
+  };
+  const auto orient = [&](Instruction* x) { return from_left ? x : Adjoint({outer, x}).value(); };
+  const Instructions state = {orient(AsMatrices(outer, c)), AsMatrices(outer, reflectors),
+                              AsRows(outer, tau)};
+  return ShapedLike(outer, orient(outer.For(count, state, step)[0]), c);
+}
+
+Instruction* BuildPermutation(Builder& b, Instruction* pivots, const Dims& dims) {
+  const int64_t swaps = std::min(pivots->dims().back(), dims.back());
+  if (swaps == 0 || Product(dims) == 0) return b.Iota(Type::kS32, dims, std::ssize(dims) - 1);
+  Instructions state = {b.Iota(Type::kS32, {Product(dims) / dims.back(), 1, dims.back()}, kColumns),
+                        b.SliceInDim(AsRows(b, pivots), kColumns, 0, swaps)};
+  if (swaps > kMaxUnrolledOrder) return b.Reshape(b.For(swaps, state, UndoSwap)[0], dims);
+  for (int64_t step = 0; step < swaps; ++step) state = UndoSwap(b, b.Index(step), state);
+  return b.Reshape(state[0], dims);
 }
 
 Instruction* BuildMatchingColumns(Builder& outer, Instruction* vectors, Instruction* values,

@@ -25,9 +25,16 @@ Instructions BuildTridiagonalForm(Builder& b, Instruction* a, bool lower);
 // The columns for which `leads` is not 0 come first.
 Instructions BuildPivotedQr(Builder& b, Instruction* a, Instruction* leads);
 
-// LAPACK's lagtf and lagts: a tridiagonal solve, in which a pivot that would cause an overflow is
-// moved away from zero. The diagonals are those below, on and above the main one.
-Instruction* BuildPerturbedSolve(Builder& b, const Instructions& diagonals, Instruction* rhs);
+// LAPACK's geqrf: the matrix with its reflectors, and tau.
+Instructions BuildQr(Builder& b, Instruction* a);
+
+// LAPACK's ormqr: the product of c with the Q of one reflector or more, or with its adjoint.
+Instruction* BuildProductWithQ(Builder& outer, Instruction* reflectors, Instruction* tau,
+                               Instruction* c, bool from_left, bool adjoint);
+
+// Applies the row swaps of an LU factorization, counted from 0 and in order, to 0, 1, ... along the
+// last of `dims`. A pivot that is out of range swaps nothing.
+Instruction* BuildPermutation(Builder& b, Instruction* pivots, const Dims& dims);
 
 // Reorders the columns of `vectors`, each of which has one of `values`, to go with `wanted`: the
 // same values but for rounding errors, in another order.

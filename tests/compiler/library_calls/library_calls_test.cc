@@ -11,6 +11,7 @@
 #include "compiler/launch/library_call.h"
 #include "compiler/launch/library_support.h"
 #include "compiler/rewrite/dead_code.h"
+#include "compiler/timing/library_work.h"
 #include "gpu/emulator/emulator.h"
 #include "gpu/runtime/transfer.h"
 #include "tests/util/hlo.h"
@@ -102,6 +103,7 @@ class LibraryCallsTest : public testing::Test {
     }
     ASSERT_OK_AND_ASSIGN(const Literal want, eval::Evaluate(module, arguments));
     ASSERT_OK(passes::UseLibraries(module, config_, Target{.sm = 90}));
+    ASSERT_OK(passes::UseCudnn(module, config_, Target{.sm = 90}));
     RemoveDeadCode(module);
     ASSERT_OK_AND_ASSIGN(const Literal got, Interpret(*module.entry, arguments));
     ExpectClose(got, want);
@@ -123,8 +125,7 @@ class LibraryCallsTest : public testing::Test {
       } else if (instruction->opcode == Opcode::kLibraryCall) {
         const launch::LibraryCall call = LibraryCallOf(*instruction);
         calls_.push_back(LibraryCallName(call));
-        input_features_ = call.convolution().input_features();
-        uses_tf32_ = call.convolution().allow_tf32();
+        convolution_ = call.convolution();
         ASSIGN_OR_RETURN(value, RunLibraryCall(*instruction, call, operands));
       } else {
         ASSIGN_OR_RETURN(value, eval::EvaluateInstruction(*instruction, std::move(operands)));
@@ -145,17 +146,18 @@ class LibraryCallsTest : public testing::Test {
   }
 
   std::string RandomConvolution() {
-    const int64_t groups = Between(1, 2);
-    const int64_t batch_groups = Between(0, 3) == 0 ? groups : 1;
+    const int64_t groups = Between(1, 3);
+    const int64_t batch_groups = Between(0, 1) == 0 ? groups : 1;
     const int64_t feature_groups = groups / batch_groups;
     const bool dilate_input = Between(0, 2) == 0;
     Dims x = {Between(1, 2) * batch_groups, Between(1, 3) * feature_groups};
     Dims w = {Between(1, 3) * groups, x[1] / feature_groups};
     Dims y = {x[0] / batch_groups, w[0]};
+    mixes_features_ = w[0] > groups || (w[1] > 1 && y[0] > 1);
     std::map<std::string, std::string> fields;
     for (int64_t rank = Between(1, 2); rank > 0;) {
       const int64_t n = Between(1, 7), k = Between(1, 4), dilation = Between(1, 2);
-      const int64_t stride = dilate_input ? 1 : Between(1, 3);
+      const int64_t stride = dilate_input && Between(0, 2) != 0 ? 1 : Between(1, 3);
       const int64_t base = dilate_input ? Between(1, 3) : 1;
       const int64_t low = Between(-2, 5), high = Between(-2, 5);
       const int64_t room = (n - 1) * base + low + high - (k - 1) * dilation;
@@ -191,18 +193,65 @@ class LibraryCallsTest : public testing::Test {
   std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed)
   std::vector<std::string> calls_;
   std::vector<Opcode> opcodes_;
-  int64_t input_features_ = 0;  // Of the last call.
-  bool uses_tf32_ = false;      // Likewise.
+  launch::Convolution convolution_;  // Of the last call.
+  bool mixes_features_ = false;      // Whether the last random convolution does.
 };
 
 TEST_F(LibraryCallsTest, RandomConvolutions) {
   std::map<std::string, int> counts;
   for (int i = 0; i < 1000 && !HasFailure(); ++i) {
-    Check(RandomConvolution());
+    const std::string hlo = RandomConvolution();
+    Check(hlo);
+    EXPECT_TRUE(!mixes_features_ || calls_.size() == 1) << hlo;
     ++counts[calls_.empty() ? "generated" : calls_[0]];
   }
   EXPECT_EQ(counts.size(), 4);
-  EXPECT_LT(counts["generated"], 100);
+  for (const auto& [kind, count] : counts) EXPECT_GT(count, 50) << kind;
+}
+
+// Each as JAX spells it. The last figure is the window of the layer that it comes from.
+TEST_F(LibraryCallsTest, CudnnGetsTheLayersOwnWindow) {
+  const struct {
+    std::string_view what, x, w, attributes, kind;
+    int64_t window;
+  } kCases[] = {
+      {"the kernel's gradient of a transposed layer", "2,130,3", "2,260,2",
+       "window={size=260 pad=2_2 lhs_dilate=2}, dim_labels=f0b_i0o->0bf", "filter", 4},
+      {"the same, for a small image in NCHW", "2,3,5,5", "2,2,10,10",
+       "window={size=10x10 pad=2_1x2_1 lhs_dilate=2x2}, dim_labels=fb01_io01->fb01", "filter", 3},
+      {"the same, dilated and in groups", "2,9,6", "2,17,4",
+       "window={size=17 stride=3 pad=3_3 lhs_dilate=2}, dim_labels=f0b_i0o->0bf, "
+       "batch_group_count=2",
+       "filter", 3},
+      {"a gradient for each example", "4,300,3", "1,300,8",
+       "window={size=300 pad=1_1}, dim_labels=f0b_i0o->0bf, feature_group_count=4", "filter", 3},
+      {"a WaveNet's layer", "1,600,2", "2,2,3",
+       "window={size=2 pad=512_0 rhs_dilate=512}, dim_labels=b0f_0io->b0f", "forward", 2},
+      {"its kernel's gradient", "1,600,2", "1,600,3",
+       "window={size=600 stride=512 pad=512_0}, dim_labels=f0b_i0o->0bf", "filter", 2},
+      {"an inverse spectrogram", "1,4,3", "512,3,1",
+       "window={size=512 pad=511_511 lhs_dilate=256}, dim_labels=b0f_0io->b0f", "data", 512},
+      {"patches", "1,32,32,2", "16,16,2,3",
+       "window={size=16x16 stride=16x16}, dim_labels=b01f_01io->b01f", "forward", 16},
+      {"a change of rate", "2,20,2", "7,2,3",
+       "window={size=7 stride=3 pad=3_3 lhs_dilate=2}, dim_labels=b0f_0io->b0f", "forward", 7},
+  };
+  for (const auto& test : kCases) {
+    SCOPED_TRACE(test.what);
+    Check(fmt::format("x = f32[{}] parameter(0) w = f32[{}] parameter(1) y = convolution(x, w), {}",
+                      test.x, test.w, test.attributes));
+    ASSERT_THAT(calls_, ElementsAre(HasSubstr(test.kind)));
+    EXPECT_EQ(convolution_.dimensions(1).window(), test.window);
+  }
+}
+
+TEST_F(LibraryCallsTest, AStencilAndALongFilterAreGenerated) {
+  Check(R"(x = f32[1,9,9,1] parameter(0)  w = f32[5,5,1,1] parameter(1)
+           y = convolution(x, w), window={size=5x5}, dim_labels=b01f_01io->b01f)");
+  EXPECT_THAT(calls_, IsEmpty());
+  Check(R"(x = f32[1,999,1] parameter(0)  w = f32[257,1,1] parameter(1)
+           y = convolution(x, w), window={size=257}, dim_labels=b0f_0io->b0f)");
+  EXPECT_THAT(calls_, IsEmpty());
 }
 
 TEST_F(LibraryCallsTest, TheGradientsOfAnNhwcLayerNeedNoPaddingOrReversal) {
@@ -228,7 +277,7 @@ TEST_F(LibraryCallsTest, OnlyALargeConvolutionRoundsToTf32) {
         y = convolution(x, w), window={{size=3x3 pad=1_1x1_1}}, dim_labels=b01f_01io->b01f)",
                       batch));
     EXPECT_THAT(calls_, ElementsAre("cuDNN forward convolution"));
-    EXPECT_EQ(uses_tf32_, batch == 16);
+    EXPECT_EQ(convolution_.allow_tf32(), batch == 16);
   }
 }
 
@@ -244,7 +293,7 @@ TEST_F(LibraryCallsTest, APaddedCopyHasTheFeaturesThatCudnnWants) {
                     "y = {0}[1,4,5,2] convolution(x, w), window={{size=2x2 pad=0_1x0_1}}, "
                     "dim_labels=b01f_01io->b01f",
                     type, features));
-    EXPECT_EQ(input_features_, want) << type << features;
+    EXPECT_EQ(convolution_.input_features(), want) << type << features;
   }
 }
 
@@ -329,9 +378,35 @@ TEST_F(LibraryCallsTest, SolverCallsStayWithoutLibraries) {
   EXPECT_THAT(calls_, ElementsAre("cuSPARSE gtsv"));
   Check(CustomCall("cusolver_syrk_ffi", {"f32[2,4,3]", "f32[2,3,3]", "f32[]", "f32[]"},
                    "f32[2,3,3]", "transpose = true"));
-  Check(CustomCall("cu_lu_pivots_to_permutation", {"s32[2,3]"}, "s32[2,4]"),
-        {"s32[2,3] {{2,1,3},{3,3,3}}"});
+  Check(CustomCall("cu_lu_pivots_to_permutation", {"s32[2,5]"}, "s32[2,6]"),
+        {"s32[2,5] {{2,1,3,5,4},{3,3,3,3,5}}"});
   EXPECT_THAT(opcodes_, Contains(Opcode::kWhile));
+}
+
+TEST(SolverTimeTest, ACallForEachMatrixCostsThat) {
+  using launch::Solver;
+  const auto growth = [](Solver::Routine routine, int64_t order) {
+    launch::LibraryCall call;
+    Solver& solver = *call.mutable_solver();
+    solver.set_routine(routine);
+    solver.set_type(static_cast<uint32_t>(Type::kF32));
+    solver.set_m(order);
+    solver.set_n(order);
+    solver.set_k(order);
+    solver.set_batch(1);
+    const double one = timing::LibraryUs(call, Target{});
+    solver.set_batch(100);
+    return timing::LibraryUs(call, Target{}) / one;
+  };
+  for (const Solver::Routine routine :
+       {Solver::ORGQR, Solver::ORMQR, Solver::GTSV, Solver::GESVDJ, Solver::GESVD, Solver::GEEV}) {
+    EXPECT_GT(growth(routine, 48), 90) << routine;
+  }
+  for (const Solver::Routine routine :
+       {Solver::TRSM, Solver::POTRF, Solver::GETRF, Solver::GEQRF, Solver::SYEVD}) {
+    EXPECT_LT(growth(routine, 48), 5) << routine;
+  }
+  EXPECT_LT(growth(Solver::GESVDJ, 32), 5);
 }
 
 TEST(MalformedSolverCallTest, IsAnErrorThatNamesTheTarget) {

@@ -32,6 +32,8 @@ TEST(LibraryStepsTest, OperationsGiveTheSameWithLibrariesAndWithout) {
       R"(x = f32[2,5,5,16] parameter(0)  w = f32[3,3,8,16] parameter(1)
          y = f32[2,9,9,8] convolution(x, w), dim_labels=b01f_01oi->b01f,
              window={size=3x3 pad=1_1x1_1 lhs_dilate=2x2 rhs_reversal=1x1})",
+      R"(x = c64[2,7,3] parameter(0)  w = c64[3,3,2] parameter(1)
+         y = c64[2,5,2] convolution(x, w), window={size=3}, dim_labels=b0f_0io->b0f)",
       "x = c64[3,4,6] parameter(0)  y = c64[3,4,6] fft(x), fft_type=FFT, fft_length={4,6}",
       "x = c128[3,5] parameter(0)  y = c128[3,5] fft(x), fft_type=IFFT, fft_length={5}",
       "x = f32[2,3,8] parameter(0)  y = c64[2,3,5] fft(x), fft_type=RFFT, fft_length={3,8}",

@@ -100,7 +100,12 @@ void ExpectGenerated(const Module& module, const std::vector<Literal>& arguments
 
 TEST(SolverCallsTest, SmallLusInALoopAreGenerated) {
   constexpr std::string_view kCall = R"(custom_call_target="cusolver_getrf_ffi")";
-  for (const auto& [type, m, n] : {std::tuple{"f64", 8, 8}, {"f64", 3, 5}, {"c128", 6, 2}}) {
+  for (const auto& [type, m, n] : {std::tuple{"f64", 8, 8},
+                                   {"f64", 3, 5},
+                                   {"c128", 6, 2},
+                                   {"f64", 4, 4},
+                                   {"c128", 3, 2},
+                                   {"f64", 1, 3}}) {
     const std::string a = fmt::format("{}[7,{},{}]", type, m, n);
     const Module module =
         InALoop(a, fmt::format("({}, s32[7,{}], s32[7])", a, std::min(m, n)), kCall);
@@ -129,6 +134,161 @@ TEST(SolverCallsTest, SmallCholeskyFactorsInALoopAreGenerated) {
     ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
     ASSERT_OK_AND_ASSIGN(const std::vector<Literal> results, Emulate(compiled, arguments));
     EXPECT_EQ(results[1].IntegerAt(0), 2);
+  }
+}
+
+TEST(SolverCallsTest, SolvesOfSmallOrderInALoop) {
+  // Up to order 4 they have no loops of their own.
+  for (const int n : {1, 2, 4, 5, 12}) {
+    SCOPED_TRACE(n);
+    const Module module =
+        ParseOrDie(fmt::format(R"(HloModule m
+      again {{ s = (s32[], {0}, {1}) parameter(0)  i = get-tuple-element(s), index=0
+               ROOT go = compare(i, s32[] constant(2)), direction=LT }}
+      turn {{ s = (s32[], {0}, {1}) parameter(0)  i = get-tuple-element(s), index=0
+              a = get-tuple-element(s), index=1  b = get-tuple-element(s), index=2
+              f = ({0}, s32[3]) custom-call(a), custom_call_target="cusolver_potrf_ffi",
+                  backend_config={{lower = true}}
+              l = get-tuple-element(f), index=0  u = cholesky(a), lower=false
+              y = triangular-solve(l, b), left_side=true, lower=true, unit_diagonal=true
+              x = triangular-solve(u, y), left_side=true, lower=false
+              ROOT t = tuple(add(i, s32[] constant(1)), add(a, a), x) }}
+      ENTRY e {{ a = {0} parameter(0)  b = {1} parameter(1)  s = tuple(s32[] constant(0), a, b)
+                 w = while(s), condition=again, body=turn  ROOT x = get-tuple-element(w), index=2 }})",
+                               fmt::format("c128[3,{0},{0}]", n), fmt::format("c128[3,{},2]", n)));
+    std::vector<Literal> arguments = NormalArguments(module);
+    for (int row = 0; row < 3 * n; ++row)
+      arguments[0].mutable_data<eval::Complex>()[row * n + row % n] = 4 * n;
+    ExpectGenerated(module, arguments);
+  }
+}
+
+int LibraryCalls(const launch::Sequence& sequence) {
+  int calls = 0;
+  for (const launch::Step& step : sequence.steps()) {
+    calls += (step.has_library() ? 1 : 0) + LibraryCalls(step.loop().body());
+    for (const launch::Sequence& branch : step.branch().branches()) calls += LibraryCalls(branch);
+  }
+  return calls;
+}
+
+// One kernel does all the steps of a loop.
+void ExpectLoops(const Module& module, const std::vector<Literal>& arguments, double tolerance,
+                 int library_calls = 0) {
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+  EXPECT_THAT(StepKinds(compiled.plan), testing::Contains("resident_loop"));
+  EXPECT_EQ(LibraryCalls(compiled.plan.steps()), library_calls);
+  EXPECT_TRUE(Agrees(module, compiled, arguments, tolerance));
+}
+
+TEST(SolverCallsTest, QrsInALoopAreGenerated) {
+  for (const auto& [type, m, n] : {std::tuple{"f64", 16, 16}, {"c128", 7, 3}, {"f64", 2, 5}}) {
+    SCOPED_TRACE(m);
+    const std::string a = fmt::format("{}[3,{},{}]", type, m, n);
+    const Module module = InALoop(a, fmt::format("({}, {}[3,{}])", a, type, std::min(m, n)),
+                                  R"(custom_call_target="cusolver_geqrf_ffi")");
+    std::vector<Literal> arguments = NormalArguments(module);
+    // A matrix of zeros needs no reflection.
+    const int64_t bytes = ByteWidth(arguments[0].type()) * m * n;
+    std::string values(arguments[0].bytes());
+    values.replace(0, bytes, bytes, '\0');
+    arguments[0] = Literal::FromBytes(arguments[0].type(), arguments[0].dims(), values);
+    ExpectGenerated(module, arguments);
+  }
+}
+
+TEST(SolverCallsTest, ABatchOfQsIsGenerated) {
+  for (const auto& [type, m, n] : {std::tuple{"f32", 16, 16}, {"c64", 37, 3}}) {
+    SCOPED_TRACE(type);
+    const Module module = ParseOrDie(fmt::format(R"(a = {0}[2,5,{1},{2}] parameter(0)
+        qr = ({0}[2,5,{1},{2}], {0}[2,5,{2}]) custom-call(a), custom_call_target="cusolver_geqrf_ffi"
+        packed = get-tuple-element(qr), index=0  tau = get-tuple-element(qr), index=1
+        q = {0}[2,5,{1},{2}] custom-call(packed, tau), custom_call_target="cusolver_orgqr_ffi")",
+                                                 type, m, n));
+    ExpectLoops(module, NormalArguments(module), 1e-6, /*library_calls=*/1);
+  }
+}
+
+TEST(SolverCallsTest, ABatchOfProductsWithQIsGenerated) {
+  for (const bool left : {true, false}) {
+    for (const bool transpose : {true, false}) {
+      const std::string c = left ? "c128[9,5,2]" : "c128[9,2,5]";
+      const Module module = CallOf("cusolver_ormqr_ffi", {"c128[9,5,4]", "c128[9,3]", c}, c,
+                                   fmt::format("left = {}, transpose = {}", left, transpose));
+      ExpectLoops(module, NormalArguments(module), 1e-13);
+    }
+  }
+}
+
+TEST(SolverCallsTest, ABatchOfOblongLusIsGenerated) {
+  const Module module =
+      CallOf("cusolver_getrf_ffi", {"f64[12,13,9]"}, "(f64[12,13,9], s32[12,9], s32[12])");
+  ExpectLoops(module, NormalArguments(module), 1e-13);
+}
+
+TEST(SolverCallsTest, PivotsOutOfRangeSwapNothing) {
+  ExpectResults("cu_lu_pivots_to_permutation", {"s32[3,3] {{2,3,3}, {-1,4,0}, {0,1,2}}"},
+                "s32[3,4] {{2,3,1,0}, {2,1,0,3}, {0,1,2,3}}");
+  ExpectResults("cu_lu_pivots_to_permutation", {"s32[5] {4,5,5,9,4}"}, "s32[6] {4,5,1,3,0,2}");
+}
+
+TEST(SolverCallsTest, ABatchOfLongAndNarrowSvdsTakesOneCall) {
+  const struct {
+    std::string_view target, matrices, rest, options;
+  } kCases[] = {
+      {"gesvdj", "f64[6,35,3]", "f64[6,3], f64[6,35,35], f64[6,3,3]", "full_matrices = true"},
+      {"gesvdj", "c128[6,2,33]", "f64[6,2], c128[6,2,2], c128[6,33,2]", "full_matrices = false"},
+      {"gesvd", "c128[6,40,3]", "f64[6,3], c128[6,40,3], c128[6,3,3]", "transposed = false"},
+      {"gesvd", "c128[6,3,40]", "f64[6,3], c128[6,3,40], c128[6,3,3]", "transposed = true"},
+  };
+  for (const auto& [target, matrices, rest, options] : kCases) {
+    SCOPED_TRACE(matrices);
+    const Module module = CallOf(fmt::format("cusolver_{}_ffi", target), {std::string(matrices)},
+                                 fmt::format("({}, {}, s32[6])", matrices, rest),
+                                 fmt::format("compute_uv = true, {}", options));
+    ExpectLoops(module, NormalArguments(module), 1e-11, 1);
+  }
+}
+
+// Random off the diagonal, and `heavy` more on it.
+Module TridiagonalSystems(std::string_view type, int batch, int rows, int sides, int heavy) {
+  return ParseOrDie(fmt::format(R"(
+      below = {0}[{1},{2}] parameter(0)  noise = {0}[{1},{2}] parameter(1)
+      above = {0}[{1},{2}] parameter(2)  b = {0}[{1},{2},{3}] parameter(3)
+      heavy = f32[{1},{2}] broadcast(f32[] constant({4})), dimensions={{}}
+      x = {0}[{1},{2},{3}] custom-call(below, add(noise, {0}[{1},{2}] convert(heavy)), above, b),
+          custom_call_target="cusparse_gtsv2_ffi")",
+                                type, batch, rows, sides, heavy));
+}
+
+TEST(SolverCallsTest, ABatchOfTridiagonalSystemsIsGenerated) {
+  for (const auto& [type, rows, sides] : {std::tuple{"f64", 1, 2},
+                                          {"f64", 2, 1},
+                                          {"c128", 9, 2},
+                                          {"f64", 128, 1},
+                                          {"c128", 129, 2}}) {
+    // Without a heavy diagonal, they need pivoting.
+    for (const int heavy : {0, 12}) {
+      SCOPED_TRACE(fmt::format("{} rows, {} more on the diagonal", rows, heavy));
+      const Module module = TridiagonalSystems(type, 7, rows, sides, heavy);
+      ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+      EXPECT_EQ(LibraryCalls(compiled.plan.steps()), 0);
+      EXPECT_EQ(std::ranges::any_of(compiled.plan.steps().steps(), &launch::Step::has_branch),
+                rows > 100);
+      EXPECT_TRUE(Agrees(module, compiled, NormalArguments(module), heavy == 0 ? 1e-11 : 1e-14));
+    }
+  }
+}
+
+TEST(SolverCallsTest, ATridiagonalBatchWithTinyOrZeroPivots) {
+  const Module module = TridiagonalSystems("f64", 7, 128, 1, 0);
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+  // The first is Poisson's equation, which only just does without pivoting.
+  for (const double diagonal : {-2.0, 1e-13, 0.0}) {
+    std::vector<Literal> arguments = NormalArguments(module);
+    for (const int i : {0, 1, 2})
+      std::ranges::fill(arguments[i].mutable_data<double>(), i == 1 ? diagonal : 1);
+    EXPECT_TRUE(Agrees(module, compiled, arguments, 1e-11)) << diagonal;
   }
 }
 

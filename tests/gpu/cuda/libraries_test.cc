@@ -343,6 +343,26 @@ TEST_F(RealCudnnTest, HasAnEngineForWhatTheTableAllows) {
   EXPECT_GT(supported, 24);
 }
 
+// As in a WaveNet, a spectrogram, a long filter and an atrous pyramid, and at the table's limit.
+TEST_F(RealCudnnTest, HasAnEngineForLongWindows) {
+  gpu_.memory_bytes = uint64_t{80} << 30;
+  constexpr std::array<int64_t, 5> kNone = {1, 1, 1, 0, 1};
+  for (LibraryCall call :
+       {ConvolutionOf(2, 32, 64, 1, {kNone, {16384, 3, 1, 512, 512}}),
+        ConvolutionOf(2, 1, 514, 1, {kNone, {65536, 1024, 256, 512, 1}}),
+        ConvolutionOf(2, 6, 6, 3, {kNone, {16384, 8192, 1, 4096, 1}}),
+        ConvolutionOf(1, 8, 8, 1, {{40000, 3, 8192, 0, 8192}, {300, 257, 1, 0, 1}}),
+        ConvolutionOf(1, 8, 8, 1, {{4, 2, 1, 0, 1}, kNone, {999, 2, 1, 300, 300}})}) {
+    for (int variant = 0; variant < 6; ++variant) {
+      call.mutable_convolution()->set_kind(kKinds[variant % 3]);
+      call.mutable_convolution()->set_type(variant < 3 ? kF32 : static_cast<uint32_t>(Type::kBF16));
+      ASSERT_TRUE(LibrarySupports(call, 90));
+      EXPECT_OK(device_->PrepareLibraryCall(call, 90, kWorkspace))
+          << call.convolution().output_features() << " filters, variant " << variant;
+    }
+  }
+}
+
 // For the gradients of ResNet's first layer, its first engines want about 1 GiB.
 TEST_F(RealCudnnTest, TheWorkspaceIsCapped) {
   gpu_.memory_bytes = uint64_t{80} << 30;
@@ -411,6 +431,35 @@ TEST_F(CudaLibrariesTest, EverySolverInTheTable) {
   EXPECT_EQ(tried_, Solver::Routine_ARRAYSIZE * kVariants * 4);  // Of four types.
   // Three variants are small batches, of which one SVD is neither full nor square.
   EXPECT_EQ(gpu_.counts["batched Jacobi calls"], (3 + 2) * 4);
+  EXPECT_EQ(gpu_.counts["batched eigenvector calls"], 4);
+}
+
+LibraryCall EigenproblemsOf(int64_t batch, int64_t order) {
+  LibraryCall call = SolverOf(Solver::SYEVD, 0);
+  call.mutable_solver()->set_type(kF32);
+  call.mutable_solver()->set_batch(batch);
+  call.mutable_solver()->set_m(order);
+  call.mutable_solver()->set_n(order);
+  return call;
+}
+
+TEST_F(CudaLibrariesTest, EigenproblemsAreBatchedOnlyWhereCusolverGetsThemRight) {
+  for (const auto [version, calls] : {std::pair{11604, 0}, {11701, 0}, {11703, 1}}) {
+    gpu_.cusolver_version = version;
+    ExpectSameAsEmulator(EigenproblemsOf(3, 33));
+    EXPECT_EQ(gpu_.counts["batched eigenvector calls"], calls);
+  }
+}
+
+TEST_F(CudaLibrariesTest, ManyEigenproblemsRunInPieces) {
+  for (const auto [order, most] : {std::pair{33, 16384}, {200, INT32_MAX / (200 * 200 * 4)}}) {
+    gpu_.counts.clear();
+    ASSERT_OK(device_->PrepareLibraryCall(EigenproblemsOf(40000, order), 90, 0));
+    EXPECT_EQ(gpu_.counts["largest batch of eigenproblems"], most);
+  }
+  gpu_.eigenvector_workspace_bytes = 171 << 20;  // Two of these are allowed.
+  ExpectSameAsEmulator(EigenproblemsOf(5, 33));
+  EXPECT_EQ(gpu_.counts["batched eigenvector calls"], 3);
 }
 
 }  // namespace
