@@ -4,6 +4,7 @@
 // attributes and its layout only say which suits it.
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "compiler/launch/library_support.h"
@@ -81,6 +82,28 @@ void FitInput(const Axis& axis, bool is_filter_gradient, Fit& fit) {
   d.set_padding(padding);
   d.set_input_size(d.input_size() + fit.low[dim] + fit.high[dim]);
   *fit.description.add_dimensions() = std::move(d);
+}
+
+// Few features fill neither cuDNN's vectors nor its tiles. Where a row, its padding and the window
+// are whole strides, as for patches or a spectrogram, the pixels of a stride can count as one pixel
+// with all their features. That moves nothing in any of the three arrays.
+std::optional<Convolution> WithWiderPixels(const Convolution& description) {
+  Convolution wider = description;
+  Convolution::Dimension& d = *wider.mutable_dimensions()->rbegin();
+  const int64_t stride = d.stride();
+  const int64_t bytes =
+      description.input_features() * ByteWidth(static_cast<Type>(description.type()));
+  if (description.groups() != 1 || bytes > kLibraryAlignment || stride == 1 || d.dilation() != 1 ||
+      stride * bytes % kLibraryAlignment != 0 || d.window() % stride != 0 ||
+      d.padding() % stride != 0 || d.input_size() % stride != 0) {
+    return std::nullopt;
+  }
+  wider.set_input_features(description.input_features() * stride);
+  d.set_input_size(d.input_size() / stride);
+  d.set_window(d.window() / stride);
+  d.set_padding(d.padding() / stride);
+  d.set_stride(1);
+  return wider;
 }
 
 // cuDNN's tensor-core engines want whole vectors of features, and copy x to get them. Only in f16
@@ -365,7 +388,7 @@ class ConvolutionRule {
 
   Instruction* Call(const Fit& fit, Instruction* first, Instruction* second, Dims result) const {
     launch::LibraryCall call;
-    *call.mutable_convolution() = fit.description;
+    *call.mutable_convolution() = WithWiderPixels(fit.description).value_or(fit.description);
     const Shape workspace = Shape::Array(Type::kU8, {WorkspaceBytes(fit.description, sm_)});
     return CallLibrary(b_, call,
                        {.inputs = {first, second},

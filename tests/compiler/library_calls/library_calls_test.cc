@@ -209,7 +209,8 @@ TEST_F(LibraryCallsTest, RandomConvolutions) {
   for (const auto& [kind, count] : counts) EXPECT_GT(count, 50) << kind;
 }
 
-// Each as JAX spells it. The last figure is the window of the layer that it comes from.
+// Each as JAX spells it. The last figure is the window of the layer that it comes from, but in
+// strides where the layer has few features.
 TEST_F(LibraryCallsTest, CudnnGetsTheLayersOwnWindow) {
   const struct {
     std::string_view what, x, w, attributes, kind;
@@ -230,9 +231,11 @@ TEST_F(LibraryCallsTest, CudnnGetsTheLayersOwnWindow) {
       {"its kernel's gradient", "1,600,2", "1,600,3",
        "window={size=600 stride=512 pad=512_0}, dim_labels=f0b_i0o->0bf", "filter", 2},
       {"an inverse spectrogram", "1,4,3", "512,3,1",
-       "window={size=512 pad=511_511 lhs_dilate=256}, dim_labels=b0f_0io->b0f", "data", 512},
+       "window={size=512 pad=511_511 lhs_dilate=256}, dim_labels=b0f_0io->b0f", "data", 2},
       {"patches", "1,32,32,2", "16,16,2,3",
-       "window={size=16x16 stride=16x16}, dim_labels=b01f_01io->b01f", "forward", 16},
+       "window={size=16x16 stride=16x16}, dim_labels=b01f_01io->b01f", "forward", 1},
+      {"a padded spectrogram's kernel gradient", "2,32,1", "2,9,3",
+       "window={size=9 pad=4_4 rhs_dilate=4}, dim_labels=f0b_i0o->0bf", "filter", 2},
       {"a change of rate", "2,20,2", "7,2,3",
        "window={size=7 stride=3 pad=3_3 lhs_dilate=2}, dim_labels=b0f_0io->b0f", "forward", 7},
   };
@@ -243,6 +246,23 @@ TEST_F(LibraryCallsTest, CudnnGetsTheLayersOwnWindow) {
     ASSERT_THAT(calls_, ElementsAre(HasSubstr(test.kind)));
     EXPECT_EQ(convolution_.dimensions(1).window(), test.window);
   }
+}
+
+TEST_F(LibraryCallsTest, WiderPixelsGiveTheSame) {
+  int widened = 0;
+  for (int variant = 0; variant < 48 && !HasFailure(); ++variant) {
+    const int size = 8 + variant % 2;
+    const int window = 2 + variant / 2 % 3;
+    const std::string shapes =
+        fmt::format("x = f32[2,{},2] parameter(0) w = f32[{},2,2] parameter(1)", size, window);
+    for (const std::string_view sparse : {"stride", "lhs_dilate"}) {
+      Check(fmt::format(
+          "{} y = convolution(x, w), window={{size={} pad={}_{} {}=2}}, dim_labels=b0f_0io->b0f",
+          shapes, window, variant / 6 % 4, variant / 24 * 2 + 1, sparse));
+      widened += convolution_.input_features() == 4 && convolution_.dimensions(1).stride() == 1;
+    }
+  }
+  EXPECT_GT(widened, 8);
 }
 
 TEST_F(LibraryCallsTest, AStencilAndALongFilterAreGenerated) {
