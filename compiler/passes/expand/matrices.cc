@@ -12,6 +12,13 @@ Instruction* AsMatrices(Builder& b, Instruction* x) {
 
 Instruction* Transposed(Builder& b, Instruction* x) { return b.Transpose(x, {0, kColumns, kRows}); }
 
+Formula Adjoint(Formula x) { return Conjugate({x.builder(), Transposed(x.builder(), x.value())}); }
+
+Instruction* Identities(Builder& b, const Shape& shape) {
+  const auto position = [&](int64_t d) { return b.Iota(Type::kS32, shape.dims, shape.rank() - d); };
+  return b.Convert(b.Eq(position(1), position(2)), shape.type);
+}
+
 Instructions StartAt(Builder& b, int64_t dimension, Instruction* start) {
   Instructions starts(3, b.Index(0));
   starts[dimension] = start;

@@ -18,6 +18,9 @@ Instruction* AsRows(Builder& b, Instruction* vectors);
 // The way back from both.
 Instruction* ShapedLike(Builder& b, Instruction* x, const Instruction* model);
 Instruction* Transposed(Builder& b, Instruction* x);
+Formula Adjoint(Formula x);
+// In the last two dimensions of any number.
+Instruction* Identities(Builder& b, const Shape& shape);
 
 Instructions StartAt(Builder& b, int64_t dimension, Instruction* start);
 // `count` rows or columns of `x`, from `start` on.

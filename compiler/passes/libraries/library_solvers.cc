@@ -9,8 +9,10 @@
 
 #include "compiler/hlo/formula.h"
 #include "compiler/launch/library_support.h"
+#include "compiler/passes/expand/matrices.h"
 #include "compiler/passes/libraries/library_rules.h"
 #include "compiler/passes/libraries/solver_loops.h"
+#include "compiler/passes/libraries/svd_loops.h"
 #include "compiler/passes/libraries/tridiagonal_solves.h"
 #include "compiler/rewrite/values.h"
 
@@ -18,6 +20,7 @@ namespace hlod::passes {
 namespace {
 
 using launch::Solver;
+using matrices::Identities;
 
 Dims BatchOf(const Instruction* matrix) {
   return {matrix->dims().begin(), matrix->dims().end() - 2};
@@ -63,11 +66,6 @@ Solver DescribeCholesky(const Instruction* a, bool lower) {
 Formula ForEachRow(Builder& b, Instruction* vector, const Instruction* matrix) {
   const int64_t rank = matrix->shape.rank();
   return {b, b.Broadcast(vector, matrix->dims(), OtherDims(rank, Dims{rank - 2}))};
-}
-
-Instruction* Identities(Builder& b, const Shape& shape) {
-  const auto position = [&](int64_t d) { return b.Iota(Type::kS32, shape.dims, shape.rank() - d); };
-  return b.Convert(b.Eq(position(1), position(2)), shape.type);
 }
 
 // A real matrix's eigenvalue with a positive imaginary part has the vector column + i next column,
@@ -318,50 +316,28 @@ class SolverCall {
                   rest);
   }
 
-  StatusOr<Instructions> RunSvd(const Solver& solver, Instruction* stored) const {
+  static std::vector<Shape> SvdShapes(const Solver& solver, const Instruction* stored) {
     const int64_t r = std::min(solver.m(), solver.n());
     const auto vectors = [&](int64_t length) {
       return PerMatrix(stored, stored->type(), {solver.full_matrices() ? length : r, length});
     };
-    return Run(solver, {}, stored,
-               {PerMatrix(stored, RealPart(stored->type()), {r}), vectors(solver.m()),
-                vectors(solver.n()), PerMatrix(stored, Type::kS32)});
+    return {PerMatrix(stored, RealPart(stored->type()), {r}), vectors(solver.m()),
+            vectors(solver.n()), PerMatrix(stored, Type::kS32)};
   }
 
-  // The same results for long and narrow matrices. cuSOLVER takes them one at a time, but the small
-  // triangles of their QR factorizations all at once. A wide matrix is the adjoint of a tall one.
-  StatusOr<Instructions> SvdOfTriangles(const Solver& solver, Instruction* stored) const {
-    const bool is_wide = solver.m() < solver.n();
-    Instruction* tall = is_wide ? Conjugate({b_, stored}).value() : Flip(b_, stored);
-    const int64_t rows = tall->shape.rank() - 2;
-    const int64_t m = Rows(tall);
-    const int64_t n = Columns(tall);
-    const Instructions qr = BuildQr(b_, tall);
-    Instruction* square = b_.SliceInDim(qr[0], rows, 0, n);
-    const auto position = [&](int64_t d) {
-      return Formula(b_, b_.Iota(Type::kS32, square->dims(), d));
+  // What the call would give.
+  Instructions GenerateSvd(const Solver& solver, Instruction* stored) const {
+    const auto of_squares = [&](Instruction* a) -> SvdFactors {
+      Solver squares = Describe(Solver::GESVDJ, a);
+      squares.set_compute_vectors(solver.compute_vectors());
+      if (site_.Generates(squares)) return BuildJacobiSvd(b_, a);
+      const Instructions results = Call(b_, squares, {{}, Flip(b_, a), SvdShapes(squares, a)});
+      return {results[1], Flip(b_, results[2]), Flip(b_, results[3]), results[4]};
     };
-    Instruction* triangle = Select(position(rows) > position(rows + 1), 0, {b_, square}).value();
-    Solver small = Describe(Solver::GESVDJ, triangle);
-    small.set_compute_vectors(solver.compute_vectors());
-    ASSIGN_OR_RETURN(Instructions results, RunSvd(small, Flip(b_, triangle)));
-
-    const auto times_q = [&](Instruction* c) {
-      return BuildProductWithQ(b_, qr[0], qr[1], c, /*from_left=*/true, /*adjoint=*/false);
-    };
-    Instruction* zero = b_.Scalar(tall->type(), 0);
-    Instruction* u = times_q(b_.PadInDim(Flip(b_, results[2]), zero, rows, 0, m - n));
-    if (solver.full_matrices()) {
-      // In a loop of their own, since JAX mostly asks for these only to drop them.
-      Instruction* rest = Identities(b_, PerMatrix(tall, tall->type(), {m - n, m - n}));
-      u = b_.Concatenate({u, times_q(b_.PadInDim(rest, zero, rows, n, 0))}, rows + 1);
-    }
-    results[0] = stored;
-    results[2] = Flip(b_, u);
-    if (is_wide) std::swap(results[2], results[3]);
-    if (solver.routine() == Solver::GESVD)
-      results[3] = Conjugate({b_, Flip(b_, results[3])}).value();
-    return results;
+    const SvdFactors svd = BuildSvd(b_, Flip(b_, stored), solver.full_matrices(), of_squares);
+    const bool gives_adjoint = solver.routine() == Solver::GESVD;
+    return {stored, svd.values, Flip(b_, svd.u),
+            gives_adjoint ? Conjugate({b_, svd.v}).value() : Flip(b_, svd.v), svd.info};
   }
 
   // With `transposed`, JAX itself asks for the factors of the transpose, all of them row-major.
@@ -373,8 +349,9 @@ class SolverCall {
     solver.set_compute_vectors(Option("compute_uv"));
     solver.set_full_matrices(Option("full_matrices") && (jacobi || solver.compute_vectors()));
     const int64_t r = std::min(solver.m(), solver.n());
-    ASSIGN_OR_RETURN(Instructions results,
-                     site_.Generates(solver) ? SvdOfTriangles(solver, a) : RunSvd(solver, a));
+    ASSIGN_OR_RETURN(Instructions results, site_.Generates(solver)
+                                               ? GenerateSvd(solver, a)
+                                               : Run(solver, {}, a, SvdShapes(solver, a)));
     for (const int i : {0, 2, 3}) {
       if (r == 0) results[i] = Identities(b_, results[i]->shape);
       const bool undefined =

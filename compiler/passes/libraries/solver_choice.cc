@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "compiler/launch/library_support.h"
-#include "compiler/launch/solver_batches.h"
 #include "compiler/timing/library_work.h"
 
 namespace hlod::passes {
@@ -88,13 +87,14 @@ double GeneratedUs(const Solver& solver, const Target& target) {
       return std::min(EliminationUs(solver, target), CyclicReductionUs(solver, target));
     case Solver::GESVDJ:
     case Solver::GESVD: {
-      Solver triangles = solver;
-      triangles.set_routine(Solver::GESVDJ);
-      triangles.set_m(r);
-      triangles.set_n(r);
-      const bool is_long = elements > r * kMaxBatchedJacobiOrder;
-      return is_long && HasBatchedRoutine(triangles) ? 2 * us(qr) + CallUs(triangles, target)
-                                                     : HUGE_VAL;
+      constexpr int64_t kSweeps = 10;
+      Solver squares = solver;
+      squares.set_routine(Solver::GESVDJ);
+      squares.set_m(r);
+      squares.set_n(r);
+      const double jacobi_us = us({kSweeps * r, 2 * r * r, 4, 30}) + kSweeps * timing::kHostTurnUs +
+                               2 * us({r, r * r, 7, 40});
+      return 2 * us(qr) + std::min(jacobi_us, CallUs(squares, target));
     }
     default:
       return HUGE_VAL;
@@ -105,10 +105,13 @@ double GeneratedUs(const Solver& solver, const Target& target) {
 
 bool SolverSite::Generates(const Solver& solver) const {
   if (!LibrarySupports(solver, target.sm)) return false;
+  // One SVD has the whole GPU in a library.
+  const bool is_svd = solver.routine() == Solver::GESVDJ || solver.routine() == Solver::GESVD;
+  if (is_svd && solver.batch() == 1) return false;
   const double generated_us = GeneratedUs(solver, target);
   const double call_us = CallUs(solver, target);
   // A call keeps the loop around it, such as a Kalman filter's, from being one kernel or one graph.
-  if (is_repeated) return generated_us < call_us + 2 * timing::kHostTurnUs;
+  if (is_repeated && !is_svd) return generated_us < call_us + 2 * timing::kHostTurnUs;
   // A call costs nothing to compile, so it stays unless the gain is sure and can be felt.
   constexpr double kLeastGainUs = 100;
   return 2 * generated_us + kLeastGainUs < call_us;

@@ -8,8 +8,7 @@ namespace hlod::passes {
 
 // Where a solver runs.
 struct SolverSite {
-  // False for what no library supports, and for the eigenproblems. Of an SVD, only the way from a
-  // long and narrow matrix to a small square one can be generated.
+  // False for what no library supports, and for the eigenproblems.
   bool Generates(const launch::Solver& solver) const;
   // For a generated tridiagonal solve: whether that is quicker than elimination.
   bool ReducesCyclically(const launch::Solver& solver) const;

@@ -15,8 +15,6 @@ using namespace matrices;  // NOLINT(google-build-using-namespace)
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-Formula Adjoint(Formula x) { return Conjugate({x.builder(), Transposed(x.builder(), x.value())}); }
-
 // The squared moduli of a matrix in a unit that keeps the largest in range. The unit is a power of
 // two, so sums that are equal stay so.
 struct Squares {

@@ -250,6 +250,55 @@ TEST(SolverCallsTest, ABatchOfLongAndNarrowSvdsTakesOneCall) {
   }
 }
 
+// The vectors' signs are free, so this gives the values, the product of the factors, the products
+// of u and v with their adjoints, and `info`.
+Module SvdMultipliedAgain(std::string_view type, int batch, int m, int n) {
+  const auto conjugate = [&](std::string_view x) {
+    return type[0] == 'c' ? fmt::format("complex(real({0}), negate(imag({0})))", x)
+                          : std::string(x);
+  };
+  return ParseOrDie(
+      fmt::format(R"(a = {0}[{2},{3},{4}] parameter(0)
+      svd = ({0}[{2},{3},{4}], {1}[{2},{5}], {0}[{2},{3},{5}], {0}[{2},{4},{5}], s32[{2}])
+          custom-call(a), custom_call_target="cusolver_gesvdj_ffi",
+          backend_config={{compute_uv = true, full_matrices = false}}
+      s = get-tuple-element(svd), index=1  u = get-tuple-element(svd), index=2
+      v = get-tuple-element(svd), index=3  info = get-tuple-element(svd), index=4
+      scales = {0}[{2},{3},{5}] broadcast({0}[{2},{5}] convert(s)), dimensions={{0,2}}
+      again = dot(multiply(u, scales), {7}), {8} lhs_contracting_dims={{2}}, rhs_contracting_dims={{2}}
+      uu = dot(u, {6}), {8} lhs_contracting_dims={{1}}, rhs_contracting_dims={{1}}
+      vv = dot(v, {7}), {8} lhs_contracting_dims={{1}}, rhs_contracting_dims={{1}}
+      all = tuple(s, again, uu, vv, info))",
+                  type, type == "c128" ? "f64" : type, batch, m, n, std::min(m, n), conjugate("u"),
+                  conjugate("v"),
+                  "operand_precision={highest,highest}, lhs_batch_dims={0}, rhs_batch_dims={0},"));
+}
+
+TEST(SolverCallsTest, ABatchOfSvdsByJacobisMethod) {
+  for (const auto& [type, batch, m, n, tolerance] :
+       {std::tuple{"f32", 4, 33, 35, 5e-6}, {"c128", 600, 4, 4, 1e-14}, {"f32", 800, 2, 2, 1e-6}}) {
+    SCOPED_TRACE(m);
+    const Module module = SvdMultipliedAgain(type, batch, m, n);
+    std::vector<Literal> arguments = NormalArguments(module);
+    // One matrix is zero, one has rank 1, and in one the rows fade away.
+    Literal wide = eval::Convert(arguments[0], Type::kC128);
+    const std::span<eval::Complex> a = wide.mutable_data<eval::Complex>();
+    for (int i = 0; i < m * n; ++i) {
+      const int row = i / n;
+      a[i] = 0;
+      a[m * n + i] = 0.25;
+      a[2 * m * n + i] *= std::pow(0.1, row);
+    }
+    arguments[0] = eval::Convert(wide, arguments[0].type());
+    ASSERT_OK_AND_ASSIGN(
+        const Compiled compiled,
+        Compile(module, {.target = batch > 4 ? TinyGpu() : H100(), .assemble = false}));
+    for (const launch::Step& step : compiled.plan.steps().steps())
+      EXPECT_FALSE(step.library().has_solver());
+    EXPECT_TRUE(Agrees(module, compiled, arguments, tolerance));
+  }
+}
+
 // Random off the diagonal, and `heavy` more on it.
 Module TridiagonalSystems(std::string_view type, int batch, int rows, int sides, int heavy) {
   return ParseOrDie(fmt::format(R"(
