@@ -43,8 +43,12 @@ double AccessCounter::Add(const Access& access) {
   // The elements whose guards the code generator finds to be false are the same in every lane.
   const bool is_settled =
       Share(bundle.holds, Sample::kFirstOfVector, sweep_.vector) > 0 && all_over <= 0.5;
-  for (size_t i = Sample::kFirstOfVector; i < values.size(); ++i) {
-    if (bundle.holds[i] || !is_settled) bundle.elements.push_back(values[i]);
+  const int64_t run = sample_.RunLength(*access.index);
+  for (int64_t i = 0; i < sweep_.vector; ++i) {
+    const int64_t point = Sample::kFirstOfVector + i;
+    // Runs have nothing to do with each other.
+    if (bundle.holds[point] || !is_settled)
+      bundle.elements.push_back(values[point] + (i / run << 40));
   }
   if (access.array >= 0) AddToStream(bundle, *access.index, values);
   return all_over;
@@ -64,8 +68,9 @@ void AccessCounter::AddToStream(const Bundle& bundle, const Index& index, const 
   add(stream.both_sectors, 2 * Sample::kEnds);
   // Between the ends of a vector there may be more sectors.
   const double between =
-      std::min<double>(Sample::InVector(values) / 2.0,
-                       std::abs(values[1] - values[0]) * width / (2.0 * kSectorBytes));
+      std::min<double>(Sample::InVector(values),
+                       1 + std::abs(values[1] - values[0]) * width / kSectorBytes) /
+      2;
   stream.steps = std::max(stream.steps, sweep_.Steps(variables) * std::max(between, 1.0));
   stream.share = std::min(stream.share + bundle.share, 1.0);
   stream.writes |= bundle.first.writes;
@@ -107,6 +112,8 @@ int64_t AccessCounter::Requests(const Bundle& bundle) const {
     const bool is_row = std::abs(term.coefficient) > kWarpSize && !sweep_.aligns_rows;
     if (is_row || atom.kind == Atom::kRuntime) alignment = std::gcd(alignment, term.coefficient);
   }
+  const int64_t run = sample_.RunLength(*bundle.first.index);
+  if (run < sweep_.vector) alignment = std::gcd(alignment, run);
   Dims elements = bundle.elements;
   std::ranges::sort(elements);
   elements.erase(std::ranges::unique(elements).begin(), elements.end());

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "support/ranges.h"
 
@@ -50,7 +51,7 @@ int64_t Sample::InVector(const Dims& values) {
 }
 
 Sample::Sample(const Graph& graph, const Sweep& sweep, const Dims& extents)
-    : graph_(graph), points_(PointsOf(sweep, extents)) {
+    : graph_(graph), vector_(sweep.vector), points_(PointsOf(sweep, extents)) {
   // An atom comes after those that it is made of.
   for (const Atom& atom : graph.indices().atoms()) {
     Dims values = atom.kind == Atom::kRuntime ? RuntimeValues(atom) : Values(atom.dividend);
@@ -60,8 +61,23 @@ Sample::Sample(const Graph& graph, const Sweep& sweep, const Dims& extents)
       if (atom.kind == Atom::kVariable && atom.operand < std::ssize(points_[i]))
         values[i] = points_[i][atom.operand];
     }
+    // A vector that may straddle a multiple of a divisor has to be divided element by element.
+    const bool divides = atom.kind == Atom::kQuotient || atom.kind == Atom::kRemainder;
+    const Dims dividends = divides ? Values(atom.dividend) : Dims(points_.size());
+    const int64_t length = InVector(dividends);
+    int64_t run = RunLength(atom.dividend);
+    const int64_t start = std::min(dividends[0], dividends[1]);
+    if (length > 1 && length % atom.operand != 0)
+      run = std::gcd(run, std::gcd(atom.operand, start));
+    run_lengths_.push_back(run);
     atoms_.push_back(std::move(values));
   }
+}
+
+int64_t Sample::RunLength(const Index& index) const {
+  int64_t run = vector_;
+  for (const Index::Term& term : index.terms) run = std::gcd(run, run_lengths_[term.atom]);
+  return run;
 }
 
 Dims Sample::Values(const Index& index) const {
@@ -78,9 +94,12 @@ Dims Sample::RuntimeValues(const Atom& atom) const {
   std::vector<uint64_t> sums(points_.size());
   for (const NodeId id : graph_.Reachable({&root, 1})) {
     const Node& node = graph_[id];
-    if (node.kind == Node::kGiven && node.variables == 0) {
-      // The band of a resident loop.
-      for (size_t i = 0; i < points_.size(); ++i) sums[i] += points_[i].back();
+    // The band of a resident loop, or a result of the schedule, such as a place in a sorted row.
+    for (size_t i = 0; node.kind == Node::kGiven && i < points_.size(); ++i) {
+      if (node.variables == 0) sums[i] += points_[i].back();
+      for (size_t v = 0; v < points_[i].size(); ++v) {
+        if ((node.variables & OnlyVariable(v)) != 0) sums[i] = Scrambled(sums[i] + points_[i][v]);
+      }
     }
     if (node.kind != Node::kLoad && node.kind != Node::kIndex) continue;
     const Dims values = Values(node.index);

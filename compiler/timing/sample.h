@@ -27,6 +27,9 @@ class Sample {
 
   // At each point.
   Dims Values(const Index& index) const;
+  // For how many neighbours in a vector its values are known to be a constant apart, so that they
+  // can share work.
+  int64_t RunLength(const Index& index) const;
   // At each point, whether a guard may hold.
   std::vector<bool> MayHold(NodeId guard) const;
 
@@ -34,8 +37,10 @@ class Sample {
   Dims RuntimeValues(const Atom& atom) const;
 
   const Graph& graph_;
+  const int64_t vector_;
   const std::vector<Dims> points_;
   std::vector<Dims> atoms_;
+  Dims run_lengths_;  // By atom.
 };
 
 int64_t Distinct(Dims values);

@@ -65,18 +65,13 @@ class SweepCounter {
       is_counted_[term.atom] = true;
       const bool is_runtime = atom.kind == Atom::kRuntime;
       const bool is_shift = is_runtime || std::has_single_bit<uint64_t>(atom.operand);
-      const int64_t times = is_runtime        ? in_vector_[atom.operand]
-                            : IsRegular(atom) ? 1
-                                              : sweep_.vector;
+      Index alone;
+      alone.terms = {term};
+      const int64_t times =
+          is_runtime ? in_vector_[atom.operand] : sweep_.vector / sample_.RunLength(alone);
       cost += (is_shift ? 2 : 4) * times + IndexCost(atom.dividend);
     }
     return cost;
-  }
-
-  // Whether the atom follows from its value at the start of a vector.
-  bool IsRegular(const Atom& atom) const {
-    return atom.operand % sweep_.vector == 0 || sweep_.vector % atom.operand == 0 ||
-           Sample::InVector(sample_.Values(atom.dividend)) == 1;
   }
 
   // Gives the node a number for each element of a vector, which is the same for equal values.
@@ -88,6 +83,7 @@ class SweepCounter {
     // Different indices may happen to meet in the first lane.
     const int64_t slope = has_index ? values[Sample::kEnds + 34] - values[0] : 0;
     const bool varies = (node.variables & OnlyVariable(sweep_.along)) != 0;
+    const int64_t run = sample_.RunLength(node.index);
     int64_t fresh = 0;
     for (int64_t i = 0; i < sweep_.vector; ++i) {
       uint64_t identity = 0;
@@ -99,7 +95,7 @@ class SweepCounter {
         mix(part);
       }
       if (node.kind == Node::kGiven) mix(id * sweep_.vector + (varies ? i : 0));
-      if (has_index && !sweep_.has_constant_indices) mix(node.variables);
+      if (has_index && !sweep_.has_constant_indices) mix(node.variables + (i / run << 8));
       for (const NodeId operand : node.operands) {
         if (operand != kNoNode) mix(identities_[operand * sweep_.vector + i]);
       }
@@ -119,7 +115,7 @@ class SweepCounter {
       CountLoad(id);
     } else if (node.kind == Node::kIndex || node.kind == Node::kIsNonNegative) {
       // The simplifier finds that a guard at the edge of a vector is the same for all of it.
-      if (node.kind == Node::kIsNonNegative &&
+      if (node.kind == Node::kIsNonNegative && sample_.RunLength(node.index) == sweep_.vector &&
           FloorMod(node.index.constant + 1, sweep_.vector) <= 1) {
         in_vector = 1;
         const auto own = identities_.begin() + id * sweep_.vector;

@@ -48,10 +48,10 @@ Time TimeOf(const Work& work, const Rates& rates) {
   const Bound moving =
       Longest({{rates.MemoryUs(memory_bytes) / work.memory_efficiency, Estimate::MEMORY},
                {cache_bytes / fetched_per_us, Estimate::CACHE},
-               {work.request_cycles / cycles_per_us, Estimate::CACHE},
                {work.atomic_cycles / rates.cycles_per_us, Estimate::ATOMICS}});
   const Bound computing =
       Longest({{rates.InstructionsUs(work.instructions) / work.busy, Estimate::INSTRUCTIONS},
+               {work.request_cycles / cycles_per_us, Estimate::CACHE},
                {work.tensor_cycles / cycles_per_us, Estimate::TENSOR_CORES}});
   Bound body = Longest({moving, computing});
   body.us += kUnhiddenShare * std::min(moving.us, computing.us);

@@ -53,7 +53,7 @@ def parse_options() -> argparse.Namespace:
         "--section",
         action="append",
         choices=[*SECTIONS, "all"],
-        help="may be repeated; the default is compile",
+        help="may be repeated; the default is compile and estimates",
     )
     parser.add_argument(
         "--subject",
@@ -71,7 +71,7 @@ def parse_options() -> argparse.Namespace:
         parser.error(f"no such program: {', '.join(sorted(unknown))}")
     options.names = options.names or everything
     if not options.section or "all" in options.section:
-        options.section = list(SECTIONS) if options.section else ["compile"]
+        options.section = list(SECTIONS) if options.section else ["compile", "estimates"]
     return options
 
 

@@ -50,6 +50,9 @@ class Programs:
                 (self.folder / f"{name}.json").write_text(json.dumps(facts))
         return [self.folder / f"{name}.hlo" for name in names]
 
+    def ordinary(self) -> list[str]:
+        return list(self.ask("ordinary"))
+
     def io_bytes(self, name: str) -> int:
         """Arguments plus results."""
         self.files(name)

@@ -18,6 +18,7 @@ from programs import KERNELS, MODELS, Programs, renamed
 EXAMPLE = Path(__file__).parents[2] / "examples/softmax.hlo"
 TARGET = "sm_90"  # XLA compiles for an H100.
 MIB = 1 << 20
+WORST = 20
 
 Rows = list[Json]
 
@@ -102,11 +103,34 @@ def compile_times(bench: Bench) -> Rows:
             "io_mib": bench.programs.io_bytes(name) / MIB,
             "moved_over_io": cold["bytes_moved"] / bench.programs.io_bytes(name),
             "temp_mib": cold["temp_bytes"] / MIB,
+            "estimated_us": cold["estimated_us"],
         }
 
     with bench.daemon() as daemon:
         rows = each_program(bench, measure)
     return rows + geometric_means(rows, ["cold_speedup", "hit_speedup", "moved_over_io"])
+
+
+def estimates(bench: Bench) -> Rows:
+    """The ordinary programs whose estimated run time is furthest above its floor"""
+    names = bench.programs.ordinary()
+    rows = []
+    with bench.daemon() as daemon:
+        for name, file in zip(names, bench.programs.files(*names), strict=True):
+            artifact = daemon.home / "out.hlox"
+            daemon.hloc("compile", file, "--target", TARGET, "-o", artifact)
+            plan = json.loads(daemon.hloc("inspect", "--json", artifact)[1])
+            worst = max(
+                (step for step in plan["steps"] if step["action"] not in ("loop", "branch")),
+                key=lambda step: (step["estimated_us"] - step["floor_us"]) * (step["runs"] or 1),
+            )
+            figures = {key: plan[key] for key in ("estimated_us", "floor_us", "launches")}
+            culprit = {"step": worst.get("schedule", worst["action"]), "limit": worst["limit"]}
+            ratio = plan["estimated_us"] / plan["floor_us"]
+            rows.append({"name": name, "ratio": ratio, **figures, **culprit})
+    rows.sort(key=lambda row: -row["ratio"])
+    mean = statistics.geometric_mean(row["ratio"] for row in rows)
+    return [*rows[:WORST], {"name": f"geomean of all {len(rows)}", "ratio": mean}]
 
 
 def edits(bench: Bench) -> Rows:
@@ -290,6 +314,7 @@ def kernel_quality(bench: Bench) -> Rows:
 
 SECTIONS: dict[str, Callable[[Bench], Rows]] = {
     "compile": compile_times,
+    "estimates": estimates,
     "edit": edits,
     "depth": depth,
     "memory": memory,

@@ -97,6 +97,20 @@ class PageTest(DaemonTest):
         )
         self.assertEqual([step["kernel"] for step in program["steps"]], [0])
 
+    def test_every_form_has_the_estimate_of_the_compile(self):
+        program = self.page(LOOP, named=False).program
+        us = self.here.compile(LOOP)["estimated_us"]
+        listed = json.loads(self.here.hloc("inspect", "--json", "m.hlox").stdout)
+        self.assertEqual((program["estimate"]["estimated_us"], listed["estimated_us"]), (us, us))
+        self.assertIn(f"about {us:g} us", self.here.hloc("inspect", "m.hlox").stdout)
+        launches = [step for step in listed["steps"] if step["action"] != "loop"]
+        self.assertEqual(len(launches), listed["launches"])
+        total = sum(step["runs"] * step["estimated_us"] for step in launches)
+        self.assertAlmostEqual(total, us, delta=0.01 * us)
+        for step, shown in zip(listed["steps"], program["steps"], strict=True):
+            self.assertHas(step, **shown["estimate"])
+            self.assertLessEqual(step["floor_us"], step["estimated_us"])
+
     def test_each_target_is_a_program(self):
         programs = self.page(SOFTMAX, target="sm_90,sm_80").data["programs"]
         shown = [(program["target"], program["hasNames"]) for program in programs]

@@ -148,6 +148,7 @@ class Match:
         row["first_run_ms"] = seconds(lambda: loaded.calls(1)) * 1e3
         row.update(judge(loaded.results()))
         row["hlod_us"] = microseconds_a_call(loaded.calls)
+        row["estimated_us"] = self.compilation.estimated_us
         row.update(speedup=row["xla_us"] / row["hlod_us"], path=str(loaded.program.path()))
         if self.exact:  # The others may not fit twice.
             loaded.add_arguments([arrays.copy(argument) for argument in arguments])

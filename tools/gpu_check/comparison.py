@@ -1,5 +1,6 @@
 """Stage 3: starts the process that measures hlod beside XLA, and again whenever it dies."""
 
+import collections
 import os
 import statistics
 import sys
@@ -16,13 +17,18 @@ SMALL = (
 GAINS = ("speedup", "early_launch", "conditional_nodes", "parallel_branches", "all_mechanisms")
 
 
-def summarise(rows: list[Row]) -> None:
+def summarise(group: str, rows: list[Row]) -> None:
     means = {}
     for gain in GAINS:
         if values := [row[gain] for row in rows if gain in row]:
             means[gain] = statistics.geometric_mean(values)
+    timed = [row for row in rows if "estimated_us" in row]
+    if timed:
+        errors = [abs(row["estimated_us"] / row["hlod_us"] - 1) for row in timed]
+        means["median_estimate_error"] = statistics.median(errors)
+        means["least_speedup"] = min(row["speedup"] for row in timed)
     if means:
-        tell({"name": "geometric mean of the workloads", "status": "passed", **means})
+        tell({"name": f"geometric mean of the {group}", "status": "passed", **means})
 
 
 def compare_with_xla(settings: Settings) -> None:
@@ -54,14 +60,15 @@ def compare_with_xla(settings: Settings) -> None:
         names = [name for name in SMALL if name in names]
     names = [name for name in names if name.startswith(settings.only)]
 
-    workloads = sum(name.startswith("workloads/") for name in names)
-    rows = []
+    sizes = collections.Counter(name.partition("/")[0] for name in names)
+    groups = collections.defaultdict(list)
     # A phase that is not the main one may spoil every process, so it gets one chance.
     left_out: set[str] = set()
     for name, row in in_turn(lambda left: [*command, ",".join(left_out), *left], names):
         if row["status"] == "failed":
             left_out.update({row.get("phase", "")} & {"mechanisms", "hlod.jit"})
         tell({"name": name, **row})
-        rows.append(row)
-        if len(rows) == workloads:
-            summarise(rows)
+        group = name.partition("/")[0]
+        groups[group].append(row)
+        if len(groups[group]) == sizes[group]:
+            summarise(group, groups[group])

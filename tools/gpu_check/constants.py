@@ -1,4 +1,4 @@
-"""Stage 5: measures what the planner's models guess, each with a module that does little else."""
+"""Stage 5: measures the model of time's constants, each with a module that does little else."""
 
 import dataclasses
 import os
@@ -62,6 +62,49 @@ def bandwidths(sides: Mapping[str, int]) -> Iterator[Probe]:
         yield Probe(f"read {place}", f"{SUM} ENTRY main {{ {x} {total} }}", "GB/s", gigabytes)
 
 
+def instructions(elements: int) -> Iterator[Probe]:
+    """Arrays that stay in the cache, and a long polynomial of each element."""
+    steps = 64
+    chain = " ".join(f"y{i + 1} = add(multiply(y{i}, x), x)" for i in range(steps))
+    for kind in "f32", "f64":
+        hlo = f"x = {kind}[{elements}] parameter(0) y0 = negate(x) {chain}"
+        yield Probe(f"multiply-adds in {kind}", hlo, "T/s", steps * elements / 1e12)
+
+
+def round_trips(trips: int, sizes: Mapping[str, int]) -> Iterator[Probe]:
+    """Each load's place comes from the one before."""
+    for place, size in sizes.items():
+        table = f"u32[{size}]"
+        state = (
+            f"state = (u32[], u32[], {table}) parameter(0) i = get-tuple-element(state), index=0"
+        )
+        hlo = f"""
+            more {{ {state} ROOT c = compare(i, u32[] constant({trips})), direction=LT }}
+            body {{ {state} at = get-tuple-element(state), index=1
+                    table = get-tuple-element(state), index=2
+                    found = u32[1] dynamic-slice(table, at), dynamic_slice_sizes={{1}}
+                    far = multiply(add(u32[] reshape(found), i), u32[] constant(2654435761))
+                    next = remainder(far, u32[] constant({size}))
+                    ROOT all = tuple(add(i, u32[] constant(1)), next, table) }}
+            ENTRY main {{ zero = u32[] constant(0)
+                          start = tuple(zero, zero, {table} parameter(0))
+                          loop = while(start), condition=more, body=body
+                          ROOT at = get-tuple-element(loop), index=1 }}"""
+        yield Probe(f"round trip {place}", hlo, "ns a load", trips)
+
+
+def host_turn() -> Probe:
+    hlo = f"""{SUM}
+        scan {{ ROOT y = reduce-window(f32[32] parameter(0), f32[] constant(0)),
+                    window={{size=32 pad=31_0}}, to_apply=sum }}
+        flip {{ ROOT y = negate(f32[32] parameter(0)) }}
+        ENTRY main {{ x = f32[32] parameter(0)
+                      ROOT y = f32[32] conditional(pred[] parameter(1), x, x),
+                          true_computation=scan, false_computation=flip }}"""
+    by_host = {"HLOD_CONDITIONAL_NODES": "0"}
+    return Probe("branch that the host takes", hlo, "ns a branch", 1, variables=by_host)
+
+
 def atomics(updates: int) -> Iterator[Probe]:
     """An f32 sum is one instruction, and a product a loop of compare-and-swap."""
     for operation, places in (
@@ -111,6 +154,12 @@ def all_probes(small: bool) -> list[Probe]:
     return [
         *launches(4 if small else 200),
         *bandwidths({"in L2": 32 if small else 1448, "in memory": 64 if small else 8192}),
+        *instructions(256 if small else 1 << 20),
+        *round_trips(
+            20 if small else 2000,
+            {"to L2": 101 if small else 1_000_003, "to memory": 1009 if small else 100_000_007},
+        ),
+        host_turn(),
         *products(32 if small else 4096),
         *atomics(512 if small else 1 << 20),
         *loops(20 if small else 10_000),
@@ -123,7 +172,8 @@ def measure(probe: Probe, settings: Settings) -> Row:
     status, said = run(compiling, input=probe.hlo.encode())
     if status != 0:
         return failed(said)
-    count = probe.count or rows_in(said)[-1]["launches"]
+    compiled = rows_in(said)[-1]
+    count = probe.count or compiled["launches"]
 
     running = [BIN / "hlo-run", artifact, "--device", settings.device, "--json", *probe.run_flags]
     running += ["--repeat", 2 if settings.small else 51]
@@ -133,7 +183,8 @@ def measure(probe: Probe, settings: Settings) -> Row:
     microseconds = rows_in(said)[-1]["run_us"]
     is_time = probe.unit.startswith("ns")
     value = 1e3 * microseconds / count if is_time else 1e6 * count / microseconds
-    return {"status": "passed", "value": value, "unit": probe.unit, "run_us": microseconds}
+    times = {"run_us": microseconds, "estimated_us": compiled["estimated_us"]}
+    return {"status": "passed", "value": value, "unit": probe.unit, **times}
 
 
 def measure_constants(settings: Settings) -> None:

@@ -15,7 +15,9 @@ import jax.numpy as jnp
 import kernels
 import models
 import numpy as np
-from harness import PROGRAMS, Tree
+import ordinary_learning  # noqa: F401  (registers programs)
+import ordinary_science  # noqa: F401
+from harness import ORDINARY, PROGRAMS, Program, Tree
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import func
@@ -82,6 +84,10 @@ def workload(name: str, full: bool) -> Contest:
     )
 
 
+def ordinary(program: Program) -> Contest:
+    return Contest(program.function, program.shapes(), program.arguments, program.donate)
+
+
 def shape_of(tensor: str) -> Any:
     dims, element = re.findall(r"^tensor<((?:\d+x)*)(.*)>$", tensor)[0]
     shape = tuple(int(size) for size in dims.split("x")[:-1])
@@ -143,4 +149,6 @@ def all_contests(full: bool) -> dict[str, Callable[[], Contest]]:
         for path in sorted(SHARED.glob(pattern)):
             name = f"{path.parent.name}/{path.stem}" if full else f"modules/{path.parent.name}"
             contests[name] = functools.partial(module, path, name.partition("/")[2])
+    for name, program in ORDINARY.items() if full else ():
+        contests[f"ordinary/{name}"] = functools.partial(ordinary, program)
     return contests

@@ -35,7 +35,7 @@ STAGES = {
     2: Stage("Ways of launching", 40, selftest.check_launches),
     3: Stage("Beside XLA", 215, comparison.compare_with_xla, may_run_out=True),
     4: Stage("Shared cases and compute-sanitizer", 75, shared_cases.check_shared_cases),
-    5: Stage("The planner's constants", 40, constants.measure_constants),
+    5: Stage("The model of time's constants", 40, constants.measure_constants),
     6: Stage("JAX's plug-in", 90, plugin.check_plugin),
 }
 

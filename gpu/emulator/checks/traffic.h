@@ -15,6 +15,7 @@ struct Traffic {
   int64_t global_sectors = 0;  // The distinct 32-byte pieces of each request.
   int64_t shared_requests = 0;
   int64_t bank_conflicts = 0;  // Passes beyond those that a request of its width always takes.
+  int64_t instructions = 0;    // Of warps, without their branches and barriers.
 };
 
 // Each lane accesses 2^size_log2 aligned bytes, at `base` plus its offset.

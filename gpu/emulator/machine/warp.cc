@@ -108,6 +108,7 @@ Warp::Stop Warp::Run() {
 void Warp::RunOperations(const Segment& segment, LaneMask lanes) {
   const Operation* operations = grid_.program().operations.data();
   const bool lends_registers = grid_.program().lent_rows != 0;
+  grid_.traffic().instructions += segment.end - segment.begin;
   for (uint32_t at = segment.begin; at < segment.end; ++at) {
     const Operation& operation = operations[at];
     if (lends_registers && !operation.is_async) {

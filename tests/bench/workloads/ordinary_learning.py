@@ -6,7 +6,9 @@ from harness import RANDOM_KEY, Input, Tree, bf16, f32, indices, ordinary
 from jax import Array, lax
 from kernels import cross_entropy, layer_norm, rms_norm
 
-LEAVES = [f32(*shape) for shape in [(1024, 1024), (1024,), (1024, 4096), (4096,), (3, 3, 64, 64)] * 8]
+LEAVES = [
+    f32(*shape) for shape in [(1024, 1024), (1024,), (1024, 4096), (4096,), (3, 3, 64, 64)] * 8
+]
 
 
 def convolve(x: Array, w: Array, stride: int = 1, groups: int = 1) -> Array:

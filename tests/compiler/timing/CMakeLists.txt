@@ -1,0 +1,1 @@
+hlod_test(timing hlod_plan hlod_test_util)
