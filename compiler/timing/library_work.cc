@@ -97,8 +97,8 @@ void Count(Work& work, const launch::Convolution& call, const Rates& rates) {
     places *= dimension.output_size();
     window *= dimension.window();
   }
-  const double inputs = call.input_features() / call.groups();
-  const double outputs = call.output_features() / call.groups();
+  const double inputs = 1.0 * call.input_features() / call.groups();
+  const double outputs = 1.0 * call.output_features() / call.groups();
   if (inputs == 1 && call.groups() > 1) {
     // A depthwise one has no reuse to speak of.
     constexpr double kInstructionsOfAProduct = 3;
