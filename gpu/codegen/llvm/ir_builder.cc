@@ -504,9 +504,8 @@ Values IrBuilder::IfElse(Value condition, absl::FunctionRef<Values()> if_true,
 
 Values IrBuilder::DoWhile(const Values& state, absl::FunctionRef<Values(const Values&)> body,
                           Unrolling unrolling) {
-  LLVMBasicBlockRef before = LLVMGetInsertBlock(builder_);
   LLVMBasicBlockRef top = LLVMAppendBasicBlockInContext(context_, function_, "");
-  enclosing_blocks_.push_back(before);
+  enclosing_blocks_.push_back(LLVMGetInsertBlock(builder_));
   LLVMBuildBr(builder_, top);
   LLVMPositionBuilderAtEnd(builder_, top);
   Values current;
@@ -515,7 +514,7 @@ Values IrBuilder::DoWhile(const Values& state, absl::FunctionRef<Values(const Va
   }
 
   Values next = body(current);
-  LLVMBasicBlockRef sources[] = {before, LLVMGetInsertBlock(builder_)};
+  LLVMBasicBlockRef sources[] = {enclosing_blocks_.back(), LLVMGetInsertBlock(builder_)};
   for (size_t i = 0; i < state.size(); ++i) {
     LLVMValueRef incoming[] = {state[i].raw, next[i].raw};
     LLVMAddIncoming(current[i].raw, incoming, sources, 2);
@@ -532,8 +531,13 @@ Values IrBuilder::DoWhile(const Values& state, absl::FunctionRef<Values(const Va
 void IrBuilder::AtDepth(int depth, absl::FunctionRef<void()> body) {
   if (depth == this->depth()) return body();
   LLVMBasicBlockRef current = LLVMGetInsertBlock(builder_);
-  LLVMPositionBuilderBefore(builder_, LLVMGetBasicBlockTerminator(enclosing_blocks_[depth]));
+  // The code may branch, as a guarded load from a thread's own memory does, and end in a new block.
+  LLVMValueRef way_in = LLVMGetBasicBlockTerminator(enclosing_blocks_[depth]);
+  LLVMInstructionRemoveFromParent(way_in);
+  LLVMPositionBuilderAtEnd(builder_, enclosing_blocks_[depth]);
   body();
+  LLVMInsertIntoBuilder(builder_, way_in);
+  enclosing_blocks_[depth] = LLVMGetInsertBlock(builder_);
   LLVMPositionBuilderAtEnd(builder_, current);
 }
 
