@@ -1,4 +1,5 @@
-// Lays an arena out by time and by size, and keeps the smaller.
+// Lays an arena out by time and by size, tries to close the gaps that are left, and keeps the
+// smallest layout.
 #include "compiler/plan/memory/arena.h"
 
 #include <algorithm>
@@ -11,7 +12,8 @@ namespace hlod::plan {
 namespace {
 
 // Placing the largest first takes quadratic time.
-constexpr size_t kMaxPlacedBySize = 4096;
+constexpr int64_t kMaxPairs = 4096 * 4096;
+constexpr int64_t kMaxRounds = 24;
 
 // Best fit, from an arena that grows at its end.
 class Arena {
@@ -80,7 +82,7 @@ ArenaLayout InOrderOfTime(const std::vector<Tenant>& tenants, const std::vector<
   return {std::move(offsets), arena.size()};
 }
 
-ArenaLayout InOrderOfSize(const std::vector<Tenant>& tenants, const std::vector<size_t>& order) {
+ArenaLayout InOrder(const std::vector<Tenant>& tenants, const std::vector<size_t>& order) {
   Shelf shelf;
   ArenaLayout layout{std::vector<int64_t>(tenants.size())};
   for (const size_t i : order) {
@@ -89,6 +91,19 @@ ArenaLayout InOrderOfSize(const std::vector<Tenant>& tenants, const std::vector<
     layout.bytes = std::max(layout.bytes, layout.offsets[i] + tenants[i].bytes);
   }
   return layout;
+}
+
+// No layout is smaller.
+int64_t MostAlive(const std::vector<Tenant>& tenants) {
+  std::map<int32_t, int64_t> changes;
+  for (const auto& [bytes, lifetime] : tenants) {
+    changes[lifetime.first] += bytes;
+    changes[lifetime.last + 1] -= bytes;
+  }
+  int64_t alive = 0;
+  int64_t most = 0;
+  for (const auto& [time, change] : changes) most = std::max(most, alive += change);
+  return most;
 }
 
 }  // namespace
@@ -108,15 +123,31 @@ void Shelf::Place(const Tenant& tenant, int64_t offset) {
   placed_.insert(std::ranges::upper_bound(placed_, offset, {}, &Placed::offset), {offset, tenant});
 }
 
-// Neither way always leaves the smaller gaps.
+// Neither way always leaves the smaller gaps. In each further round, the tenants that stuck out
+// above the least possible size choose earlier.
 ArenaLayout LayOutArena(const std::vector<Tenant>& tenants) {
-  std::vector<size_t> order(tenants.size());
+  const int64_t count = std::ssize(tenants);
+  std::vector<double> ranks(count);
+  std::ranges::transform(tenants, ranks.begin(), &Tenant::bytes);
+  std::vector<size_t> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-tenants[i].bytes, i); });
-  ArenaLayout by_time = InOrderOfTime(tenants, order);
-  if (tenants.size() > kMaxPlacedBySize) return by_time;
-  ArenaLayout by_size = InOrderOfSize(tenants, order);
-  return by_size.bytes < by_time.bytes ? std::move(by_size) : std::move(by_time);
+  const auto sort = [&] {
+    std::ranges::sort(order, {}, [&](size_t i) { return std::pair(-ranks[i], i); });
+  };
+  sort();
+  ArenaLayout best = InOrderOfTime(tenants, order);
+  const int64_t least = MostAlive(tenants);
+  const int64_t harmless = std::max<int64_t>(least / 64, 1 << 20);
+  for (int64_t round = 1; round <= kMaxRounds && round * count * count <= kMaxPairs; ++round) {
+    ArenaLayout layout = InOrder(tenants, order);
+    for (int64_t i = 0; i < count; ++i) {
+      if (layout.offsets[i] + tenants[i].bytes > least) ranks[i] *= 2.5;
+    }
+    if (layout.bytes < best.bytes) best = std::move(layout);
+    if (best.bytes <= least + harmless) break;
+    sort();
+  }
+  return best;
 }
 
 }  // namespace hlod::plan
