@@ -36,6 +36,8 @@ std::vector<NodeId> NeededNodes(const Kernel& kernel) {
     std::ranges::copy(function.results, back_inserter(roots));
   };
   for (const Store& store : kernel.stores) add(store.combiner);
+  for (const Store& store : kernel.riders)
+    std::ranges::copy(Roots(kernel.graph, store), back_inserter(roots));
   for (const Reduction& reduction : kernel.reductions) {
     add(reduction.function);
     std::ranges::copy(reduction.results, back_inserter(roots));
@@ -80,7 +82,8 @@ std::vector<std::string> OperationNames(const Kernel& kernel) {
     if (node.kind == Node::kFma) add(node.type, "multiply-add");
   }
   // `hlo-run --check` learns from these how to read the kernel's outputs.
-  for (const Store& store : kernel.stores) add(kernel.graph.nodes()[store.value].type, "store");
+  for (const Store& store : kernel.stores) add(kernel.graph[store.value].type, "store");
+  for (const Store& store : kernel.riders) add(kernel.graph[store.value].type, "store");
   for (const Kernel& part : kernel.parts) {
     for (std::string& name : OperationNames(part)) {
       if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));

@@ -47,6 +47,9 @@ struct Kernel {
   Graph graph;
   std::vector<Reduction> reductions;  // Each after those that it depends on.
   std::vector<Store> stores;
+  // Work on scalars that is not worth a launch of its own. The first thread does it, whatever the
+  // schedule.
+  std::vector<Store> riders;
 
   // Loads that the schedule treats specially.
   std::vector<NodeId> transposed;  // They pass through a tile of shared memory.

@@ -34,6 +34,8 @@ class KernelPrinter {
       Line("out{}[{}] = {}{}{}", store.output, Text(store.index), Text(store.value), by,
            If(store.guard));
     }
+    for (const Store& store : kernel_.riders)
+      Line("out{}[{}] = {}, once", store.output, Text(store.index), Text(store.value));
     for (size_t i = 0; i < kernel_.arrays.size(); ++i) {
       constexpr std::string_view kSpaces[] = {"global, parameter", "shared, at", "private, at"};
       const auto& [space, start, bytes] = kernel_.arrays[i];

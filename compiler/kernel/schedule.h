@@ -66,17 +66,33 @@ struct ColumnSchedule {
   int64_t unroll;
 };
 
-// Variables: update, element of its window. One block applies the updates in turn, for combiners
-// that no atomic instruction can hold.
-struct SerialScatterSchedule {
-  static constexpr ScheduleNames kNames = {"serial_scatter", "update element", "updates window"};
-  int64_t updates;
+// A scatter of many updates into few totals. Each block takes a share of one group's updates, and
+// keeps totals of its own in shared memory, which it combines with the array's at the end.
+struct BinsSchedule {
+  static constexpr ScheduleNames kNames = {
+      "bins", "group update", "groups updates totals copies window vector unroll neutral"};
+  int64_t groups;
+  int64_t updates;  // Of each group.
+  int64_t totals;   // Likewise.
+  // Each run of `window` threads has one of `copies` of the totals, so that a warp's never meet.
+  int64_t copies;
   int64_t window;
+  int64_t vector;
+  int64_t unroll;
+  int64_t neutral;  // The bits that a total starts from.
+};
+
+// A scatter whose combiner no atomic instruction can hold. A thread applies one element of the
+// updates while it has a lock. Those are the last output, and elements share them in turn.
+struct LockedScatterSchedule {
+  static constexpr ScheduleNames kNames = {"locked_scatter", "element", "elements locks"};
+  int64_t elements;
+  int64_t locks;
 };
 
 using Schedule =
-    std::variant<ElementwiseSchedule, TransposeSchedule, RowSchedule, ColumnSchedule,
-                 SerialScatterSchedule, ScanSchedule, LookBackScanSchedule, SortSchedule,
+    std::variant<ElementwiseSchedule, TransposeSchedule, RowSchedule, ColumnSchedule, BinsSchedule,
+                 LockedScatterSchedule, ScanSchedule, LookBackScanSchedule, SortSchedule,
                  ExchangeSchedule, SelectSchedule, RadixSortSchedule, RadixCountSchedule,
                  RadixScatterSchedule, ProductSchedule, TensorProductSchedule,
                  SkinnyProductSchedule, AttentionSchedule, ResidentSchedule, PartSchedule>;

@@ -17,7 +17,7 @@ bool Covers(const T& s, const Dims& extents) {
   if constexpr (requires { s.elements; }) return start({s.elements});
   if constexpr (requires { s.slabs; }) return start({s.slabs * s.height * s.width});
   if constexpr (requires { s.results; }) return start({s.results, s.terms});
-  if constexpr (requires { s.updates; }) return start({s.updates, s.window});
+  if constexpr (requires { s.updates; }) return start({s.groups, s.updates});
   if constexpr (requires { s.rows + s.terms; }) return start({s.rows, s.terms});
   if constexpr (requires { s.rows + s.length; }) return start({s.rows, s.length});
   if constexpr (requires { s.length; }) return s.length == extents[1];

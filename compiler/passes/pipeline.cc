@@ -12,6 +12,7 @@
 #include "compiler/passes/shaping/shaping.h"
 #include "compiler/passes/simplify/barriers.h"
 #include "compiler/passes/simplify/combiners.h"
+#include "compiler/passes/simplify/in_place.h"
 #include "compiler/passes/simplify/simplify.h"
 #include "compiler/rewrite/dynamic_sizes.h"
 #include "compiler/rewrite/rewrite.h"
@@ -38,6 +39,7 @@ Status OptimizeControlFlow(Module& module, const ModuleConfig& config, const Tar
           {"mark-unread-stacks", [&](Module& m) { return MarkUnreadStacks(m, target); }},
           {"batch-loop-products", batch_products},
           {"simplify", Simplify},
+          {"scan-stacks-in-place", [&](Module& m) { return ScanStacksInPlace(m, target); }},
           {"hoist-invariants", HoistInvariants},
           {"simplify", Simplify},
           {"prune-control-flow", PruneControlFlow},
@@ -102,8 +104,11 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           // Clean-up.
           {"simplify", Simplify},
           {"prune-barriers", PruneBarriers},
+          {"scatter-into-tables",
+           [&](Module& m) { return ScatterIntoTables(m, config.precision); }},
           {"optimize-control-flow",
            [&](Module& m) { return OptimizeControlFlow(m, config, target, observer); }},
+          {"update-layers-in-place", UpdateLayersInPlace},
           {"refuse-unsupported", [&](Module& m) { return RefuseUnsupported(m, config); }},
       });
 }
@@ -118,6 +123,7 @@ Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target&
           {"shape-scatters", [&](Module& m) { return ShapeScatters(m, target); }},
           {"split-scans", [&](Module& m) { return SplitScans(m, target); }},
           {"shape-reductions", [&](Module& m) { return ShapeReductions(m, target); }},
+          {"test-rectified-values", TestRectifiedValues},
           {"simplify", Simplify},
           {"choose-products", [&](Module& m) { return ChooseProducts(m, config, target); }},
           {"nest-concatenates", NestConcatenates},

@@ -7,6 +7,7 @@
 
 #include "compiler/kernel/fusible.h"
 #include "compiler/plan/control_flow.h"
+#include "compiler/plan/fusion/overwriting.h"
 #include "compiler/plan/fusion/storage.h"
 #include "compiler/plan/kernels/domain.h"
 #include "compiler/plan/kernels/kernels.h"
@@ -56,12 +57,12 @@ class StepMaker {
     if (!HasEffect(instruction, context_.effects) && std::ranges::none_of(members, is_written))
       return DraftSequence();
     if (IsMergeable(instruction))
-      return AfterCopies(members, FusedKernel(scope_, members, is_needed));
+      return AfterCopies(members, {FusedKernel(scope_, members, is_needed)});
     switch (instruction.opcode) {
       case Opcode::kDot:
         return DraftSequence{DotKernel(scope_, members, is_needed)};
       case Opcode::kScatter:
-        return AfterCopies(members, ScatterKernel(scope_, instruction));
+        return AfterCopies(members, ScatterKernels(scope_, instruction));
       case Opcode::kPrefix:
         return ScanKernels(scope_, members, is_needed);
       case Opcode::kTopK:
@@ -81,15 +82,22 @@ class StepMaker {
     }
   }
 
-  // The kernel, after the copies that its updates in place start from.
-  DraftSequence AfterCopies(const std::vector<const Instruction*>& members, DraftStep kernel) {
+  // The kernels, after the copies that their updates in place start from. What they still read of
+  // an old array is what they are about to overwrite, which they find in the copy too.
+  DraftSequence AfterCopies(const std::vector<const Instruction*>& members, DraftSequence kernels) {
     DraftSequence steps;
     for (const Instruction* member : members) {
       auto result = scope_.buffers[member->id].begin();
-      for (const Instruction* array : UpdatedOperands(*member))
-        context_.draft.AppendCopy(steps, scope_.BufferOf(*array), *result++);
+      for (const Instruction* array : UpdatedOperands(*member)) {
+        const BufferId old = scope_.BufferOf(*array);
+        if (ReadsOwnWindow(*member, scope_.stored)) {
+          std::ranges::replace(kernels.back().inputs, old, *result);
+          std::erase_if(kernels.back().shareable, [&](auto pair) { return pair.first == old; });
+        }
+        context_.draft.AppendCopy(steps, old, *result++);
+      }
     }
-    steps.push_back(std::move(kernel));
+    std::ranges::move(kernels, back_inserter(steps));
     return steps;
   }
 

@@ -8,6 +8,7 @@
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/tiling.h"
 #include "compiler/plan/loops/loop_kernel.h"
+#include "compiler/plan/riders.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/trip_count.h"
 
@@ -85,7 +86,7 @@ class LoopPlanner {
     if (resident.ok()) return resident;
     steps.clear();
     BufferIds start = first_;
-    if (count > 1 && IsBoundByCopies(body, next)) {
+    if (count > 1 && (IsBoundByCopies(body, next) || LacksSeat(body))) {
       // Of two iterations, the second can write where the first has read.
       ASSIGN_OR_RETURN(next, Iterate(next, body));
       if (*count % 2 != 0) {

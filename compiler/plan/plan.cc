@@ -9,6 +9,7 @@
 #include "compiler/plan/fusion/deciding_values.h"
 #include "compiler/plan/memory/buffer_assignment.h"
 #include "compiler/plan/plan_writer.h"
+#include "compiler/plan/riders.h"
 #include "compiler/rewrite/rewrite.h"
 
 namespace hlod::plan {
@@ -92,14 +93,14 @@ StatusOr<Plan> MakePlan(Module module, const ModuleConfig& config, const Target&
   ASSIGN_OR_RETURN(PlannedComputation entry,
                    PlanComputation(context, *module.entry, boundary.parameters, boundary.results));
   draft.AppendCopies(entry.steps, entry.results, boundary.results);
+  SeatRiders(draft, entry.steps);
   if (checks.after_stage) {
     checks.after_stage("kernels", PrintDraft(draft, entry.steps, Loops::kAsLaunches));
     checks.after_stage("loops", PrintDraft(draft, entry.steps, Loops::kAsChosen));
   }
   if (checks.verify) RETURN_IF_ERROR(VerifyDraft(draft, entry.steps, boundary.results, target));
 
-  // Borrowing ties more steps to the addresses of results, which may change from run to run. It is
-  // worth that where the module has asked to spend time on saving memory.
+  // A module with barriers has asked to spend time on saving memory.
   const bool saves_memory = Occurs(module, {Opcode::kOptBarrier});
   const auto [homes, temp_bytes] =
       AssignBuffers(draft, entry.steps, boundary.results, saves_memory);

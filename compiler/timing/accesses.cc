@@ -152,8 +152,13 @@ double AccessCounter::CountBundle(const Bundle& bundle, const Rates& rates, Work
     const double turns = 1.0 * elements.size() / std::max<int64_t>(Distinct(elements), 1);
     const Range range = graph_.indices().RangeOf(*access.index);
     const double lines = 1 + (range.high - range.low) * ByteWidth(access.type) / kLineBytes;
-    work.atomic_cycles += access.atomic_operations * warp_requests * sectors * turns /
-                          std::min(lines, kAtomicsPerCycle * rates.multiprocessors);
+    double atomics = access.atomic_operations * warp_requests * sectors * turns;
+    if (access.looks_first) {
+      // Both signs have winners only in the first updates of a sector.
+      work.cache_bytes += warp_requests * sectors * kSectorBytes;
+      atomics += std::min(atomics, 2 * lines * kLineBytes / kSectorBytes);
+    }
+    work.atomic_cycles += atomics / std::min(lines, kAtomicsPerCycle * rates.multiprocessors);
     work.arrays[access.array].is_updated = true;
   }
   return warp_requests * sectors * kSectorBytes;

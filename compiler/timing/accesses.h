@@ -21,6 +21,7 @@ struct Access {
   NodeId guard = kTrue;
   bool writes = false;
   int atomic_operations = 0;  // How many each update takes.
+  bool looks_first = false;   // As the maximum of floats does, which has an atomic for each sign.
 };
 
 class AccessCounter {

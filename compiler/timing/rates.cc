@@ -52,7 +52,8 @@ Rates RatesOf(const Target& target) {
   const Device& device = *std::ranges::find(kDevices, target.sm, &Device::sm);
   const Target& whole = *std::ranges::find(KnownTargets(), target.sm, &Target::sm);
   const double share = 1.0 * target.multiprocessors / whole.multiprocessors;
-  return {.multiprocessors = 1.0 * target.multiprocessors,
+  return {.sm = target.sm,
+          .multiprocessors = 1.0 * target.multiprocessors,
           .cycles_per_us = device.megahertz,
           .memory_bytes_per_us = 1e3 * device.memory_gb_per_s * kMemoryEfficiency * share,
           .cache_bytes_per_us =

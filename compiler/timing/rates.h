@@ -10,6 +10,7 @@ namespace hlod::timing {
 
 // Of a target's most common device. A shrunken Target has its share of the memory and the cache.
 struct Rates {
+  int sm = 0;
   double multiprocessors = 0;
   double cycles_per_us = 0;
   double memory_bytes_per_us = 0;

@@ -168,15 +168,6 @@ void Count(LaunchCounter& launch, const ColumnSchedule& schedule) {
   launch.cycles += (schedule.depth - 1) * kSharedRoundTripCycles;
 }
 
-void Count(LaunchCounter& launch, const SerialScatterSchedule& schedule) {
-  Sweep sweep = launch.WholeGraph();
-  sweep.each = {1.0 * schedule.updates, 1.0 * CeilDiv(schedule.window, launch.kernel.threads)};
-  sweep.along = 1;
-  const ThreadWork thread = launch.Add(sweep, 0);
-  launch.round_trips = sweep.each[0] * sweep.each[1] * thread.load_depth;
-  launch.AddBarriers(schedule.updates);
-}
-
 void Count(LaunchCounter& launch, const ScanSchedule& schedule) {
   CountScan(launch, schedule,
             CeilDiv(schedule.terms, schedule.team * schedule.vector * schedule.unroll));

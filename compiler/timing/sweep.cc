@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "compiler/kernel/costs.h"
+#include "compiler/kernel/scatters.h"
 #include "compiler/timing/accesses.h"
 
 namespace hlod::timing {
@@ -17,14 +18,6 @@ constexpr int64_t kInRegisters = -2;
 double ArithmeticCost(const Graph& graph, const Node& node, const Rates& rates) {
   const Type type = node.kind == Node::kOp ? graph[node.operands[0]].type : node.type;
   return NodeCost(graph, node) * (node.opcode == Opcode::kSelect ? 1 : rates.Slowness(type));
-}
-
-bool NeedsSwap(const Graph& graph, const Function& combiner, Type type) {
-  const bool adds = std::ranges::all_of(graph.Reachable(combiner.results), [&](NodeId id) {
-    const Node& node = graph[id];
-    return node.kind != Node::kOp || node.opcode == Opcode::kAdd || node.opcode == Opcode::kConvert;
-  });
-  return IsFloat(type) ? !adds : BitWidth(type) < 32;
 }
 
 class SweepCounter {
@@ -146,9 +139,12 @@ class SweepCounter {
                   store.guard, true};
     if (!store.combiner.results.empty()) {
       // A swap has to be waited for, and the first one only finds what is there.
-      const bool swaps = NeedsSwap(graph_, store.combiner, access.type);
-      access.atomic_operations = swaps ? 3 : 1;
-      thread_.load_depth += swaps ? 2 : 0;
+      const Atomic::Form form = AtomicOf(graph_, store.combiner, rates_.sm).form;
+      access.atomic_operations = form == Atomic::kSwap ? 3 : 1;
+      access.looks_first = form == Atomic::kOrderedBits;
+      const int waits = form == Atomic::kSwap ? 2 : access.looks_first ? 1 : 0;
+      thread_.load_depth += waits;
+      thread_.instructions += 10 * waits * sweep_.Steps(graph_.indices().VariablesOf(store.index));
     }
     CountAccess(access);
   }

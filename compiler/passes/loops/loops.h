@@ -24,6 +24,7 @@ Status PruneControlFlow(Module& module);
 Status SinkConstants(Module& module);
 
 Status MarkUnreadStacks(Module& module, const Target& target);
+Status ScanStacksInPlace(Module& module, const Target& target);
 
 // Dots are lowered. Totals of floats keep the order of their terms at the highest precision, and at
 // any if they are narrower than f32 or of another type than the terms.

@@ -1,11 +1,12 @@
 // Keeps the updates of a scatter from waiting for each other:
-//   - many updates of few totals are spread over copies of the totals, which are then reduced;
+//   - totals that each get many updates become words that one atomic instruction can update: narrow
+//     ones are widened, and floats that only take maxima or minima become integers of equal order;
 //   - updates that overwrite more than one atomic instruction can, elect the last for each element.
 #include <algorithm>
 #include <limits>
 #include <optional>
 
-#include "compiler/passes/expand/expand.h"
+#include "compiler/kernel/scatters.h"
 #include "compiler/passes/shaping/shaping.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
@@ -14,60 +15,48 @@
 namespace hlod::passes {
 namespace {
 
-// Each element's number in row-major order.
-Instruction* Numbers(Builder& b, const Dims& dims) {
-  return b.Reshape(b.Iota(Type::kS32, {Product(dims)}, 0), dims);
+// Between the bits of a float and an integer of the same rank among its kind, either way.
+Instruction* FlipNegatives(Builder& b, Instruction* bits) {
+  Instruction* magnitude =
+      b.Broadcast(b.Constant(IdentityOf(Opcode::kMinimum, bits->type())), bits->dims());
+  return b.Select(b.Lt(bits, b.Like(bits, 0)), b.Xor(bits, magnitude), bits);
 }
 
-int64_t WindowSize(const Instruction& scatter) {
-  return Product(Pick(scatter.operands.back()->dims(), scatter.list(Attr::kWindowDims)));
+// A NaN of either sign becomes the integer that beats all others, which is a NaN's again.
+Instruction* RankOf(Builder& b, Instruction* x, Opcode reducer, Type integer) {
+  const Opcode opposite = reducer == Opcode::kMaximum ? Opcode::kMinimum : Opcode::kMaximum;
+  Instruction* winner = b.Broadcast(b.Constant(IdentityOf(opposite, integer)), x->dims());
+  return b.Select(b.Ne(x, x), winner, FlipNegatives(b, b.BitcastConvert(x, integer)));
 }
 
-// The indices with one more component before the others, which names one of `copies`. About a
-// block's updates go to the same copy, so that a warp's still meet in few sectors.
-Instruction* WithCopyNumber(Builder& b, const Instruction& scatter, int64_t copies,
-                            const Target& target) {
-  Instruction* indices = scatter.operands[1];
-  const int64_t vector_dim = scatter.integer(Attr::kIndexVectorDim);
-  if (vector_dim == indices->shape.rank())
-    indices = b.Reshape(indices, Concat(indices->dims(), Dims{1}));
-  // A u64 that becomes negative was out of bounds anyway.
-  if (indices->type() != Type::kS32) indices = b.Convert(indices, Type::kS64);
-  Dims component = indices->dims();
-  component[vector_dim] = 1;
-  Instruction* copy = Numbers(b, component);
-  const int64_t run = CeilDiv(target.max_threads_per_block, WindowSize(scatter));
-  copy = b.Rem(b.Div(copy, b.IntegerLike(copy, run)), b.IntegerLike(copy, copies));
-  return b.Concatenate({b.Convert(copy, indices->type()), indices}, vector_dim);
-}
+Instruction* ScatterWords(const Instruction& scatter, Builder& b, const Target& target) {
+  // Converting the totals there and back has to be a small part of the work.
+  constexpr int64_t kUpdatesForATotal = 8;
+  const std::optional<Opcode> reducer = KnownReducer(*scatter.called[0]);
+  const Type type = scatter.type();
+  if (!reducer || IsComplex(type) || (type == Type::kPred && reducer == Opcode::kAdd))
+    return nullptr;
+  const bool by_rank =
+      IsFloat(type) && (reducer == Opcode::kMaximum || reducer == Opcode::kMinimum);
+  const bool is_dense =
+      scatter.operands[2]->shape.element_count() >=
+      std::max(kUpdatesForATotal * scatter.shape.element_count(), target.resident_threads());
+  // In global memory, sums of 16-bit floats have instructions of their own.
+  const bool pays = BinsOf(scatter, target) || (is_dense && (by_rank || !IsFloat(type)));
+  if (!pays || (!by_rank && ByteWidth(type) >= 4)) return nullptr;
 
-Instruction* SpreadOverCopies(const Instruction& scatter, Opcode reducer, Builder& b,
-                              const Target& target) {
-  // The copies stay in the cache, and filling and reducing them is a small part of the work.
-  constexpr int64_t kUpdatesForATotal = 64;
-  constexpr int64_t kLeastCopies = 8;
-  const int64_t threads = target.multiprocessors * target.max_threads_per_block;
-  Instruction* totals = scatter.operands[0];
-  Instruction* updates = scatter.operands[2];
-  const int64_t count = updates->shape.element_count();
-  const int64_t copies = std::min(threads, count / kUpdatesForATotal) / Product(totals->dims());
-  if (copies < kLeastCopies || count < 2 * threads) return nullptr;
-
-  Attributes attributes = scatter.attributes;
-  for (const Attr list : {Attr::kIndexMap, Attr::kCollapsedDims, Attr::kOperandBatchingDims}) {
-    Dims dims = scatter.list(list);
-    for (int64_t& d : dims) ++d;
-    attributes.SetList(list, list == Attr::kOperandBatchingDims ? dims : Concat(Dims{0}, dims));
-  }
-  attributes.Set(Attr::kIndicesAreSorted, false);
-  const Type type = AccumulatorType(reducer, totals->type());
-  Instruction* neutral = b.Constant(NeutralOf(reducer, type));
-  Instruction* start = b.Broadcast(neutral, Concat(Dims{copies}, totals->dims()));
-  Instruction* indices = WithCopyNumber(b, scatter, copies, target);
-  Instruction* parts = b.AddInferred(Opcode::kScatter, {start, indices, b.Convert(updates, type)},
-                                     attributes, {b.NewCombiner(reducer, type)});
-  Instruction* total = b.Reduce(parts, neutral, {0}, reducer);
-  return b.Convert(b.Binary(reducer, b.Convert(totals, type), total), totals->type());
+  const Type wide = ByteWidth(type) >= 4 ? type : IsFloat(type) ? Type::kF32 : Type::kS32;
+  const Type word = by_rank ? SignedOfWidth(BitWidth(wide)) : wide;
+  const auto as_words = [&](Instruction* x) {
+    return by_rank ? RankOf(b, b.Convert(x, wide), *reducer, word) : b.Convert(x, wide);
+  };
+  Instruction* old = scatter.operands[0];
+  Instruction* words = b.AddInferred(
+      Opcode::kScatter, {as_words(old), scatter.operands[1], as_words(scatter.operands[2])},
+      scatter.attributes, {b.NewCombiner(*reducer, word)});
+  if (!by_rank) return b.Convert(words, type);
+  return b.Select(b.Ne(old, old), old,
+                  b.Convert(b.BitcastConvert(FlipNegatives(b, words), wide), type));
 }
 
 // Whether the combiner returns the updates as they are.
@@ -79,17 +68,19 @@ bool Overwrites(const Computation& combiner) {
 }
 
 Instruction* ElectLastUpdates(const Instruction& scatter, Builder& b) {
-  // An election visits every element, and updates in turn cost as much as thousands of those.
-  constexpr int64_t kElementsForAWindow = 4096;
+  // An election visits every element, and an update under a lock costs as much as dozens of those.
+  constexpr int64_t kElementsForAnUpdate = 64;
   const size_t arrays = scatter.operands.size() / 2;
   const Dims& dims = scatter.operands[0]->dims();
   const Shape& updates = scatter.operands.back()->shape;
   const int64_t count = updates.element_count();
-  if (Product(dims) > count / WindowSize(scatter) * kElementsForAWindow) return nullptr;
+  if (Product(dims) / kElementsForAnUpdate > count || count > std::numeric_limits<int32_t>::max())
+    return nullptr;
 
   Instruction* nobody = b.Full(Type::kS32, dims, -1);
+  Instruction* numbers = b.Reshape(b.Iota(Type::kS32, {count}, 0), updates.dims);
   Instruction* winners =
-      b.AddInferred(Opcode::kScatter, {nobody, scatter.operands[arrays], Numbers(b, updates.dims)},
+      b.AddInferred(Opcode::kScatter, {nobody, scatter.operands[arrays], numbers},
                     scatter.attributes, {b.NewCombiner(Opcode::kMaximum, Type::kS32)});
   const Attributes by_number = Attributes()
                                    .SetList(Attr::kCollapsedDims, {0})
@@ -109,14 +100,10 @@ Instruction* ElectLastUpdates(const Instruction& scatter, Builder& b) {
 
 Status ShapeScatters(Module& core, const Target& target) {
   return Rewrite(core, {Opcode::kScatter}, [&](Instruction& scatter, Builder& b) -> Instruction* {
-    const Shape& updates = scatter.operands.back()->shape;
-    const int64_t count = updates.element_count();
-    if (scatter.flag(Attr::kUniqueIndices) || count > std::numeric_limits<int32_t>::max())
-      return nullptr;
-    const std::optional<Opcode> reducer = KnownReducer(*scatter.called[0]);
-    const bool is_atomic = scatter.operands.size() == 3 && ByteWidth(updates.type) <= 8;
-    if (is_atomic) return reducer ? SpreadOverCopies(scatter, *reducer, b, target) : nullptr;
-    return Overwrites(*scatter.called[0]) ? ElectLastUpdates(scatter, b) : nullptr;
+    if (CollisionsOf(scatter) == Collisions::kAtomic) return ScatterWords(scatter, b, target);
+    const bool elects =
+        CollisionsOf(scatter) == Collisions::kLocked && Overwrites(*scatter.called[0]);
+    return elects ? ElectLastUpdates(scatter, b) : nullptr;
   });
 }
 

@@ -12,8 +12,11 @@ namespace hlod::passes {
 // and in two stages if there are too few results to fill the GPU.
 Status ShapeReductions(Module& core, const Target& target);
 
-// Many updates of few totals go to copies of those, and wide updates that overwrite elect a winner.
+// Totals of many updates become words for atomics, and wide updates that overwrite elect a winner.
 Status ShapeScatters(Module& core, const Target& target);
+
+// The gradient of a rectifier asks its result whether it is positive, where that frees an array.
+Status TestRectifiedValues(Module& core);
 
 // A scan of few, long columns becomes scans of their pieces and a scan of the pieces' totals.
 Status SplitScans(Module& core, const Target& target);

@@ -7,6 +7,7 @@
 
 #include "compiler/plan/fusion/epilogues.h"
 #include "compiler/plan/fusion/merging.h"
+#include "compiler/plan/fusion/overwriting.h"
 #include "compiler/plan/fusion/storage.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/trip_count.h"
@@ -173,7 +174,9 @@ Fusion FuseComputation(const Computation& computation, Scope scope,
                        const BufferIds& destinations) {
   Fusion fusion{computation, std::move(scope)};
   fusion.scope.stored = ChooseStored(computation, fusion.scope.target);
+  StoreOldValues(computation, fusion.scope);
   TaskMaker(fusion, effects).Run(arguments);
+  OrderOverwriting(fusion.tasks, fusion.scope);
   const BufferIds& results = fusion.scope.BuffersOf(*computation.root);
   for (size_t i = 0; i < results.size(); ++i) {
     if (destinations.empty() || destinations[i] != kNoBuffer) fusion.wanted.push_back(results[i]);

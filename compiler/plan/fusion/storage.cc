@@ -93,7 +93,6 @@ class StorageChooser {
     for (size_t i = instructions_.size(); i-- > 0;) CountAndRequire(*instructions_[i]);
     for (const auto& instruction : instructions_) EstimateCost(*instruction);
     for (size_t i = instructions_.size(); i-- > 0;) Decide(*instructions_[i]);
-    for (const auto& instruction : instructions_) SeparateFromUpdate(*instruction);
     return std::move(stored_);
   }
 
@@ -232,17 +231,6 @@ class StorageChooser {
 
   static uint64_t Extend(uint64_t path, uint64_t id, uint64_t operand) {
     return (std::rotl(path, 23) ^ (id << 8 | (operand & 0xFF))) * 0x9E3779B97F4A7C15 + 1;
-  }
-
-  // An update that reads the array that it changes is stored first, which spares copying the array.
-  void SeparateFromUpdate(const Instruction& update) {
-    for (const Instruction* array : UpdatedOperands(update)) {
-      for (Instruction* const& part : FusedOperands(update)) {
-        ForEachInvolved({&part, 1}, stored_, [&](const Instruction& read) {
-          if (&read == &SkipReshapes(*array)) Require(*part);
-        });
-      }
-    }
   }
 
   const timing::Rates rates_;

@@ -13,8 +13,10 @@ namespace hlod::plan {
 DraftStep FusedKernel(const Scope& scope, std::span<const Instruction* const> members,
                       absl::FunctionRef<bool(BufferId)> is_needed);
 
-// It works on results that already hold a copy of the operands, as does a fused slice update.
-DraftStep ScatterKernel(const Scope& scope, const Instruction& scatter);
+// They work on results that already hold a copy of the operands, as does a fused slice update.
+DraftSequence ScatterKernels(const Scope& scope, const Instruction& scatter);
+// Fills a buffer of whole 64-bit words with zeros.
+DraftStep ZeroKernel(const Scope& scope, BufferId buffer);
 
 // A prefix, and then the members of its epilogue.
 DraftSequence ScanKernels(const Scope& scope, std::span<const Instruction* const> members,

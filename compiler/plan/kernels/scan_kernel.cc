@@ -55,14 +55,6 @@ ScanSchedule AlongRows(const Kernel& kernel, int64_t rows, int64_t terms, const 
   return scan;
 }
 
-DraftStep ZeroKernel(const Scope& scope, BufferId buffer) {
-  const int64_t words = scope.draft.bytes(buffer) / ByteWidth(Type::kU64);
-  KernelBuilder builder(scope, {words});
-  builder.AddStore(buffer, builder.variable(0), builder.graph().Zero(Type::kU64));
-  TileElementwise(builder.kernel(), words, scope.target);
-  return std::move(builder).Finish();
-}
-
 DraftSequence LookBackKernels(const Scope& scope, KernelBuilder& builder, const ScanSchedule& scan,
                               int64_t tiles) {
   Kernel& kernel = builder.kernel();

@@ -87,9 +87,15 @@ Tenant TenantOf(const Draft& draft, const Sharing& sharing, BufferId home) {
   return {RoundUp(draft.bytes(home), kBufferAlignment), sharing.SpanOf(home)};
 }
 
+struct Lodging {
+  BufferId guest;
+  BufferId host;
+  int64_t offset;
+};
+
 // Moves large buffers out of `scratch`, into results that are written only after their last use.
-void LodgeInResults(Draft& draft, const Sharing& sharing, const BufferIds& results,
-                    BufferIds& scratch) {
+std::vector<Lodging> LodgeInResults(const Draft& draft, const Sharing& sharing,
+                                    const BufferIds& results, BufferIds& scratch) {
   constexpr int64_t kLeastBytes = 1 << 20;
   const auto size = [&](BufferId id) { return draft.bytes(id); };
   BufferIds hosts = results;
@@ -101,6 +107,7 @@ void LodgeInResults(Draft& draft, const Sharing& sharing, const BufferIds& resul
                     [&](BufferId id) { return std::pair(sharing.SpanOf(id).first, id); });
   std::ranges::sort(scratch, {}, [&](BufferId id) { return std::pair(-size(id), id); });
   std::vector<Shelf> shelves(hosts.size());
+  std::vector<Lodging> lodgings;
   const auto lodge = [&](BufferId id) {
     const Tenant tenant = TenantOf(draft, sharing, id);
     // What lasts one step may be a library's workspace, for which a result is not aligned.
@@ -111,9 +118,7 @@ void LodgeInResults(Draft& draft, const Sharing& sharing, const BufferIds& resul
       const int64_t offset = shelves[i].FreeOffset(tenant);
       if (offset + tenant.bytes > size(hosts[i])) continue;
       shelves[i].Place(tenant, offset);
-      draft.buffers[id].space = launch::Buffer::RESULT;
-      draft.buffers[id].slot = draft.buffers[hosts[i]].slot;
-      draft.buffers[id].offset = offset;
+      lodgings.push_back({id, hosts[i], offset});
       return true;
     }
     return false;
@@ -121,12 +126,29 @@ void LodgeInResults(Draft& draft, const Sharing& sharing, const BufferIds& resul
   for (const BufferId id : std::exchange(scratch, {})) {
     if (!lodge(id)) scratch.push_back(id);
   }
+  return lodgings;
+}
+
+ArenaLayout LayOut(const Draft& draft, const Sharing& sharing, const BufferIds& scratch) {
+  std::vector<Tenant> tenants;
+  tenants.reserve(scratch.size());
+  for (const BufferId id : scratch) tenants.push_back(TenantOf(draft, sharing, id));
+  return LayOutArena(tenants);
+}
+
+// Borrowing ties more steps to the addresses of results, which may change from run to run.
+int64_t LeastWorthBorrowing(const Draft& draft, const BufferIds& results, int64_t scratch_bytes) {
+  int64_t footprint = scratch_bytes;
+  for (const BufferId id : results) {
+    if (draft.buffers[id].space == launch::Buffer::RESULT) footprint += draft.bytes(id);
+  }
+  return std::max<int64_t>(16 << 20, footprint / 16);
 }
 
 }  // namespace
 
 BufferAssignment AssignBuffers(Draft& draft, const DraftSequence& steps, const BufferIds& results,
-                               bool borrows_results) {
+                               bool saves_memory) {
   const Liveness liveness = FindLiveness(draft, steps, results);
   Sharing sharing(draft, liveness);
   for (const bool copies : {true, false}) {
@@ -143,11 +165,22 @@ BufferAssignment AssignBuffers(Draft& draft, const DraftSequence& steps, const B
     const bool is_used = sharing.SpanOf(id).first >= 0 && draft.bytes(id) > 0;
     if (is_used && draft.buffers[id].space == launch::Buffer::TEMP) scratch.push_back(id);
   }
-  if (borrows_results) LodgeInResults(draft, sharing, results, scratch);
-  std::vector<Tenant> tenants;
-  tenants.reserve(scratch.size());
-  for (const BufferId id : scratch) tenants.push_back(TenantOf(draft, sharing, id));
-  const ArenaLayout layout = LayOutArena(tenants);
+  ArenaLayout layout = LayOut(draft, sharing, scratch);
+  const int64_t least = saves_memory ? 1 : LeastWorthBorrowing(draft, results, layout.bytes);
+  if (layout.bytes >= least) {
+    BufferIds rest = scratch;
+    const std::vector<Lodging> lodgings = LodgeInResults(draft, sharing, results, rest);
+    ArenaLayout smaller = lodgings.empty() ? layout : LayOut(draft, sharing, rest);
+    if (layout.bytes - smaller.bytes >= least) {
+      for (const auto& [guest, host, offset] : lodgings) {
+        draft.buffers[guest].space = launch::Buffer::RESULT;
+        draft.buffers[guest].slot = draft.buffers[host].slot;
+        draft.buffers[guest].offset = offset;
+      }
+      scratch = std::move(rest);
+      layout = std::move(smaller);
+    }
+  }
   for (size_t i = 0; i < scratch.size(); ++i) draft.buffers[scratch[i]].offset = layout.offsets[i];
   assignment.temp_bytes = layout.bytes;
   return assignment;

@@ -15,9 +15,9 @@ struct BufferAssignment {
 };
 
 // Lets the two sides of a copy, and then a kernel's input and output, share memory wherever they
-// are not alive at once. Sets the offsets of the homes in scratch memory. With `borrows_results`,
-// some go into the memory of results that are not yet written.
+// are not alive at once. Sets the offsets of the homes in scratch memory. Some go into results that
+// are not yet written instead, if that saves much, or with `saves_memory` anything.
 BufferAssignment AssignBuffers(Draft& draft, const DraftSequence& steps, const BufferIds& results,
-                               bool borrows_results = false);
+                               bool saves_memory = false);
 
 }  // namespace hlod::plan

@@ -2,66 +2,102 @@
 #include "gpu/codegen/emitter/atomics.h"
 
 #include <cmath>
-#include <optional>
 #include <string>
 
+#include "compiler/kernel/scatters.h"
 #include "support/format.h"
 
 namespace hlod::codegen {
 namespace {
 
-// Looks through the widening and rounding that arithmetic on 16-bit floats is wrapped in.
-NodeId Unconverted(const Graph& graph, NodeId id) {
-  const Node& node = graph[id];
-  const bool is_convert = node.kind == Node::kOp && node.opcode == Opcode::kConvert;
-  return is_convert ? node.operands[0] : id;
+bool IsShared(Value address) { return address.type == Type::kU32; }
+
+// The modifiers of an access that may meet those of other threads.
+std::string_view Relaxed(Value address) {
+  return IsShared(address) ? "relaxed.cta.shared" : "relaxed.gpu.global";
 }
 
-// The operation, if the combiner is just one operation on its two parameters.
-std::optional<Opcode> SoleOperation(const Graph& graph, const Function& combiner, Type type) {
-  const bool is_widened = type == Type::kF16 || type == Type::kBF16;
-  const auto strip = [&](NodeId id) { return is_widened ? Unconverted(graph, id) : id; };
-  const Node& root = graph[strip(combiner.results[0])];
-  if (root.kind != Node::kOp || root.operands[1] == kNoNode || root.operands[2] != kNoNode ||
-      root.type != (is_widened ? Type::kF32 : type)) {
-    return std::nullopt;
+std::string_view SpaceOf(Value address) { return IsShared(address) ? "shared" : "global"; }
+
+// The updates' bits in registers. Several that are narrower than a word fill whole ones.
+Values Packed(IrBuilder& ir, const Values& updates) {
+  const int bits = 8 * ByteWidth(updates[0].type);
+  const int packed_bits = std::max<int>(bits, std::min<int>(bits * updates.size(), 32));
+  const Type word = UnsignedOfWidth(std::max(packed_bits, 16));
+  const size_t in_word = packed_bits / bits;
+  Values words;
+  for (size_t i = 0; i < updates.size(); ++i) {
+    const Value part = ir.Split(updates[i], word)[0];
+    if (i % in_word == 0) {
+      words.push_back(part);
+    } else {
+      words.back() = words.back() | (part << (i % in_word * bits));
+    }
   }
-  const std::vector<NodeId> operands = {strip(root.operands[0]), strip(root.operands[1])};
-  if (!std::ranges::is_permutation(operands, combiner.parameters)) return std::nullopt;
-  return root.opcode;
+  return words;
 }
 
-// What follows `red.global.` in the instruction for this operation, if there is one.
-std::optional<std::string> NativeForm(Opcode opcode, Type type, int sm) {
-  const int bits = BitWidth(type);
-  if (IsFloat(type)) {
-    const bool exists = bits >= 32 || type == Type::kF16 || (type == Type::kBF16 && sm >= 90);
-    if (opcode != Opcode::kAdd || !exists) return std::nullopt;
-    return fmt::format("add.{}{}", bits == 16 ? "noftz." : "", Name(type));
+// `instruction[.vN].type [address], words`.
+void EmitWithWords(IrBuilder& ir, std::string_view instruction, std::string_view type,
+                   Value address, Values words) {
+  std::string list = "$1";
+  for (size_t i = 2; i <= words.size(); ++i) list += fmt::format(", ${}", i);
+  const std::string text = words.size() == 1 ? fmt::format("{}.{} [$0], $1;", instruction, type)
+                                             : fmt::format("{}.v{}.{} [$0], {{{}}};", instruction,
+                                                           words.size(), type, list);
+  words.insert(words.begin(), address);
+  ir.Asm(text, {}, words);
+}
+
+void EmitStore(IrBuilder& ir, Value address, const Values& updates) {
+  const Values words = Packed(ir, updates);
+  const size_t bits = 8 * updates.size() * ByteWidth(updates[0].type) / words.size();
+  EmitWithWords(ir, fmt::format("st.{}", Relaxed(address)), fmt::format("b{}", bits), address,
+                words);
+}
+
+void EmitInstruction(IrBuilder& ir, Opcode opcode, Value address, const Values& updates) {
+  const Type type = updates[0].type;
+  std::string operation = opcode == Opcode::kMaximum   ? "max"
+                          : opcode == Opcode::kMinimum ? "min"
+                                                       : std::string(Name(opcode));
+  std::string suffix(Name(type));
+  if (BitWidth(type) == 16) {
+    operation += ".noftz";
+    if (updates.size() > 1) suffix += "x2";
+  } else if (IsInteger(type) && opcode != Opcode::kMaximum && opcode != Opcode::kMinimum) {
+    suffix[0] = opcode == Opcode::kAdd ? 'u' : 'b';
   }
-  if (!IsInteger(type) || bits < 32) return std::nullopt;
-  switch (opcode) {
-    case Opcode::kAdd:
-      return fmt::format("add.u{}", bits);
-    case Opcode::kMaximum:
-      return fmt::format("max.{}", Name(type));
-    case Opcode::kMinimum:
-      return fmt::format("min.{}", Name(type));
-    case Opcode::kAnd:
-    case Opcode::kOr:
-    case Opcode::kXor:
-      return fmt::format("{}.b{}", Name(opcode), bits);
-    default:
-      return std::nullopt;
-  }
+  EmitWithWords(ir, fmt::format("red.{}.{}", SpaceOf(address), operation), suffix, address,
+                Packed(ir, updates));
+}
+
+// Floats without their sign bit are ordered as signed integers are, above all those with it, and
+// those with it in the reverse order of unsigned integers. A NaN wins if it has the sign of the
+// side that wins, which an update can be given. One that is in memory may have either, so each
+// update looks first. That also spares most of them their atomic.
+void EmitOrderedBits(IrBuilder& ir, Opcode opcode, Value address, Value update) {
+  const int bits = BitWidth(update.type);
+  const bool is_maximum = opcode == Opcode::kMaximum;
+  const Type word = SignedOfWidth(bits);
+  const std::string load = fmt::format("ld.{}.b{} $0, [$1];", Relaxed(address), bits);
+  const Value seen = ir.Bitcast(ir.Asm(load, {word}, {address})[0], update.type);
+  const Value loses = is_maximum ? Lt(update, seen) : Gt(update, seen);
+  const Value matters = Eq(seen, seen) & ir.Not(loses);
+
+  const uint64_t nan = ~uint64_t{0} >> (64 - bits + (is_maximum ? 1 : 0));
+  const Value raw = Select(Eq(update, update), ir.Bitcast(update, word), ir.Bits(word, nan));
+  ir.Asm(
+      fmt::format("@$2 red.{0}.{1}.s{3} [$0], $1;\n\t@$3 red.{0}.{2}.u{3} [$0], $1;",
+                  SpaceOf(address), is_maximum ? "max" : "min", is_maximum ? "min" : "max", bits),
+      {}, {address, raw, matters & Ge(raw, 0), matters & Lt(raw, 0)});
 }
 
 // An element of fewer than 32 bits is swapped as part of the aligned word around it.
-void EmitCompareAndSwap(Emitter& emitter, const Function& combiner, Pointer pointer, Value update) {
+void EmitCompareAndSwap(Emitter& emitter, const Function& combiner, Value address, Value update) {
   IrBuilder& ir = emitter.ir();
   const int bits = 8 * ByteWidth(update.type);
   const Type word = bits == 64 ? Type::kU64 : Type::kU32;
-  Value address = ir.Address(pointer);
   Value shift = ir.Integer(word, 0);
   Value others = shift;
   if (bits < 32) {
@@ -71,7 +107,8 @@ void EmitCompareAndSwap(Emitter& emitter, const Function& combiner, Pointer poin
   }
 
   const std::string swap =
-      fmt::format("mov.b{0} $0, $2;\n\t@$4 atom.global.cas.b{0} $0, [$1], $2, $3;", BitWidth(word));
+      fmt::format("mov.b{0} $0, $2;\n\t@$4 atom.{1}.cas.b{0} $0, [$1], $2, $3;", BitWidth(word),
+                  SpaceOf(address));
   // The first swap guesses zero, and if that is wrong it serves as the load. An update that would
   // not change what it found is done, so that zeros and losing maxima do not queue for an element.
   ir.DoWhile(
@@ -89,32 +126,49 @@ void EmitCompareAndSwap(Emitter& emitter, const Function& combiner, Pointer poin
       Unrolling::kNever);
 }
 
+// In global memory the f32 instruction flushes subnormals. Beside an update that is not tiny a
+// subnormal element would be rounded away anyway, and the sum cannot be subnormal.
+void EmitSumOfFloats(Emitter& emitter, const Function& combiner, Value address,
+                     const Values& updates) {
+  IrBuilder& ir = emitter.ir();
+  Value has_tiny = ir.Bits(Type::kPred, 0);
+  for (const Value update : updates) {
+    has_tiny =
+        has_tiny | Lt(ir.Overloaded("fabs", {update}), ir.Real(Type::kF32, std::ldexp(1, -100)));
+  }
+  ir.If(ir.Not(has_tiny), [&] { EmitInstruction(ir, Opcode::kAdd, address, updates); });
+  ir.If(has_tiny, [&] {
+    if (updates.size() == 1) return EmitCompareAndSwap(emitter, combiner, address, updates[0]);
+    const auto in_turn = [&](const Values& state) -> Values {
+      const Value lane = state[0];
+      Value update = updates[0];
+      for (size_t i = 1; i < updates.size(); ++i) update = Select(Eq(lane, i), updates[i], update);
+      EmitSumOfFloats(emitter, combiner, address + ir.Cast(lane * 4, address.type), {update});
+      return {lane + 1, Lt(lane + 1, updates.size())};
+    };
+    ir.DoWhile({ir.Integer(Type::kU32, 0)}, in_turn, Unrolling::kNever);
+  });
+}
+
 }  // namespace
 
-void EmitAtomicUpdate(Emitter& emitter, const Function& combiner, Pointer address, Value update) {
+void EmitAtomicUpdate(Emitter& emitter, const Function& combiner, Pointer pointer,
+                      const Values& updates) {
   IrBuilder& ir = emitter.ir();
-  const int bits = 8 * ByteWidth(update.type);
-  const Value raw = ir.Split(update, UnsignedOfWidth(std::max(bits, 16)))[0];
-  if (combiner.results[0] == combiner.parameters[1]) {
-    ir.Asm(fmt::format("st.relaxed.gpu.global.b{} [$0], $1;", bits), {},
-           {ir.Address(address), raw});
-    return;
+  const Value address = ir.Address(pointer);
+  const Atomic atomic = AtomicOf(emitter.graph(), combiner, ir.sm());
+  switch (atomic.form) {
+    case Atomic::kStore:
+      return EmitStore(ir, address, updates);
+    case Atomic::kInstruction:
+      if (updates[0].type == Type::kF32 && !IsShared(address))
+        return EmitSumOfFloats(emitter, combiner, address, updates);
+      return EmitInstruction(ir, atomic.opcode, address, updates);
+    case Atomic::kOrderedBits:
+      return EmitOrderedBits(ir, atomic.opcode, address, updates[0]);
+    case Atomic::kSwap:
+      return EmitCompareAndSwap(emitter, combiner, address, updates[0]);
   }
-  const std::optional<Opcode> opcode = SoleOperation(emitter.graph(), combiner, update.type);
-  const std::optional<std::string> form =
-      opcode ? NativeForm(*opcode, update.type, ir.sm()) : std::nullopt;
-  if (!form) return EmitCompareAndSwap(emitter, combiner, address, update);
-
-  const auto native = [&] {
-    ir.Asm(fmt::format("red.global.{} [$0], $1;", *form), {}, {ir.Address(address), raw});
-  };
-  if (update.type != Type::kF32) return native();
-  // The f32 instruction flushes subnormals. Beside an update of this size a subnormal element would
-  // be rounded away anyway, and the sum cannot be subnormal.
-  const Value is_tiny =
-      Lt(ir.Overloaded("fabs", {update}), ir.Real(Type::kF32, std::ldexp(1, -100)));
-  ir.If(ir.Not(is_tiny), native);
-  ir.If(is_tiny, [&] { EmitCompareAndSwap(emitter, combiner, address, update); });
 }
 
 }  // namespace hlod::codegen

@@ -5,8 +5,9 @@
 
 namespace hlod::codegen {
 
-// Makes the element at `address` combiner(element, update) in one indivisible step: with one
-// instruction where one gives HLO's result, else by compare-and-swap. It has at most 64 bits.
-void EmitAtomicUpdate(Emitter& emitter, const Function& combiner, Pointer address, Value update);
+// Makes each element from `pointer` on combiner(element, update) in one indivisible step. Several
+// updates are an aligned vector that AtomicOf allows. In shared memory, elements are whole words.
+void EmitAtomicUpdate(Emitter& emitter, const Function& combiner, Pointer pointer,
+                      const Values& updates);
 
 }  // namespace hlod::codegen

@@ -6,6 +6,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "compiler/kernel/scatters.h"
 #include "gpu/codegen/emitter/atomics.h"
 #include "gpu/codegen/emitter/operations.h"
 #include "support/format.h"
@@ -314,13 +315,14 @@ Values Emitter::Call(const Function& function, const Values& first, const Values
 // How many of the first stores make one aligned vector.
 size_t Emitter::VectorLength(std::span<const Store> stores) const {
   const Store& first = stores[0];
-  if (!first.combiner.results.empty()) return 1;
   size_t run = 1;
   while (run < stores.size() && stores[run].output == first.output &&
          stores[run].guard == first.guard && stores[run].index == first.index + run) {
     ++run;
   }
-  int64_t length = kVectorBytes / ByteWidth(graph()[first.value].type);
+  int64_t length = first.combiner.results.empty()
+                       ? kVectorBytes / ByteWidth(graph()[first.value].type)
+                       : AtomicOf(graph(), first.combiner, ir_.sm()).vector;
   while (length > run || !first.index.MovesInStepsOf(length) ||
          first.index.constant % length != 0) {
     length /= 2;
@@ -355,7 +357,7 @@ void Emitter::EmitStores(std::span<const Store> stores) {
       if (first.combiner.results.empty()) {
         ir_.Store(address, values);
       } else {
-        EmitAtomicUpdate(*this, first.combiner, address, values[0]);
+        EmitAtomicUpdate(*this, first.combiner, address, values);
       }
     });
     rest = rest.subspan(values.size());

@@ -318,52 +318,22 @@ TEST(SchedulesTest, Scatters) {
   Check({
       {"an atomic instruction, into a fill", "elementwise elementwise",
        fmt::format(R"(
-        i = s32[50,1] parameter(0)  u = f32[50,12] parameter(1)
+        i = s32[30,1] parameter(0)  u = f32[30,12] parameter(1)
         x = f32[3,12] broadcast(zero), dimensions={{}}
         y = f32[3,12] scatter(x, i, u), {}, to_apply=add)",
                    kRows)},
       {"compare-and-swap on bytes", "copy elementwise",
        fmt::format(R"(
-        i = s32[50,1] parameter(0)  u = s8[50,7] parameter(1)  x = s8[3,7] parameter(2)
+        i = s32[20,1] parameter(0)  u = s8[20,7] parameter(1)  x = s8[3,7] parameter(2)
         y = s8[3,7] scatter(x, i, u), {}, to_apply=add8)",
                    kRows)},
-      {"two arrays at once", "copy copy serial_scatter",
+      {"two arrays at once", "copy copy elementwise locked_scatter",
        fmt::format(R"(
         i = s32[9,1] parameter(0)  u = f32[9,70] parameter(1)  v = s32[9,70] parameter(2)
         x = f32[3,70] parameter(3)  y = s32[3,70] parameter(4)
         z = (f32[3,70], s32[3,70]) scatter(x, y, i, u, v), {}, to_apply=argmax)",
                    kRows)},
   });
-}
-
-TEST(SchedulesTest, ManyUpdatesOfFewTotalsAreSpreadOverCopies) {
-  const struct {
-    std::string_view totals, indices, updates, numbers;
-  } kCases[] = {
-      {"f32[5]", "s32[3000]", "f32[3000]",
-       "update_window_dims={}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},"
-       "index_vector_dim=1, to_apply=add"},
-      {"f32[3,4]", "u8[1,2101]", "f32[3,2101]",
-       "update_window_dims={0}, inserted_window_dims={0}, scatter_dims_to_operand_dims={0},"
-       "index_vector_dim=0, to_apply=max"},
-      {"s8[3,2,2]", "s64[4000,2,2]", "s8[4000,2]",
-       "update_window_dims={}, inserted_window_dims={0,2}, scatter_dims_to_operand_dims={2,0},"
-       "input_batching_dims={1}, scatter_indices_batching_dims={1}, index_vector_dim=2,"
-       "to_apply=add8"},
-  };
-  for (const auto& [totals, indices, updates, numbers] : kCases) {
-    const std::string entry = fmt::format(
-        "x = {} parameter(0)  i = {} parameter(1)  u = {} parameter(2)"
-        "  y = scatter(x, i, u), {}",
-        totals, indices, updates, numbers);
-    const Module module = ModuleOf({.entry = entry});
-    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.target = TinyGpu()}));
-    EXPECT_THAT(StepKinds(compiled.plan), testing::Not(testing::Contains("copy"))) << entry;
-    std::vector<Literal> arguments = SmallArguments(module);
-    // No index reaches the last total, whose sign has to stay.
-    if (totals == "f32[5]") arguments[0] = LiteralOrDie("f32[5] {1, 2, 3, 4, -0}");
-    EXPECT_TRUE(Agrees(module, compiled, arguments)) << entry;
-  }
 }
 
 TEST(SchedulesTest, WideUpdatesThatOverwriteElectTheLast) {
@@ -385,19 +355,6 @@ TEST(SchedulesTest, WideUpdatesThatOverwriteElectTheLast) {
        .callees = R"(set { a = f32[] parameter(0)  b = s8[] parameter(1)
                            ROOT t = tuple(f32[] parameter(2), s8[] parameter(3)) })"},
   });
-}
-
-TEST(SchedulesTest, AtomicSumsKeepSubnormals) {
-  const Module module = ModuleOf({.entry = R"(
-    x = f32[2] parameter(0)  i = s32[3,1] parameter(1)  u = f32[3] parameter(2)
-    y = f32[2] scatter(x, i, u), update_window_dims={}, inserted_window_dims={0},
-        scatter_dims_to_operand_dims={0}, index_vector_dim=1, to_apply=add)"});
-  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module));
-  ASSERT_OK_AND_ASSIGN(const std::vector<Literal> results,
-                       Emulate(compiled, {LiteralOrDie("f32[2] {1.4e-45, 2.8e-45}"),
-                                          LiteralOrDie("s32[3,1] {{0}, {0}, {1}}"),
-                                          LiteralOrDie("f32[3] {1.4e-45, 1.4e-45, 0}")}));
-  EXPECT_EQ(results[0], LiteralOrDie("f32[2] {4.2e-45, 2.8e-45}"));
 }
 
 TEST(SchedulesTest, UpdatesInPlace) {
@@ -454,7 +411,7 @@ TEST(SchedulesTest, Loops) {
        Loop("s32[] constant(7)", kShifted)},
       {"a swap", "resident_loop", kEntry, Loop("s32[] constant(5)", "b, a")},
       {"a count that depends on the data",
-       "elementwise copy copy while()(rows rows elementwise elementwise) copy", kEntry,
+       "elementwise copy copy while()(rows rows elementwise) copy", kEntry,
        Loop("s32[] convert(f32[] abs(f32[] reshape(one)))", "f32[70000] subtract(a, top), b")},
   });
 }

@@ -143,19 +143,32 @@ def async_copies() -> Launch:
 
 
 def atomics(c_type: str, dtype: Any, updates: dict[str, Callable[[Array], Any]]) -> Launch:
-    """Two blocks update each word at p, which starts as 5, with every thread's v."""
+    """Two blocks update each word at p, which starts as 5, with every thread's v.
+
+    Each also does all of that by itself in shared memory, and the first adds those words after them.
+    """
     x = small_numbers([2 * THREADS], 1, limit=2)
     x = x.astype(np.int64).astype(dtype)
     want = np.array([update(np.append(x, dtype(5))) for update in updates.values()], dtype)
+    want = np.tile(want, 2)
     arrays = [x, np.full_like(want, 5)]
     if "bfloat" in c_type:
         want, *arrays = (stored_as("bf16", array) for array in (want, *arrays))
     headers = "#include <cuda_bf16.h>\n#include <cuda_fp16.h>" if "__" in c_type else ""
     source = f"""{headers}
         using T = {c_type};
+        __device__ __forceinline__ void update(T* p, T v) {{ {"; ++p;".join(updates)}; }}
         extern "C" __global__ void k(const T* x, T* p) {{
-            const T v = x[blockIdx.x * blockDim.x + threadIdx.x];
-            {"; ++p;".join(updates)};
+            constexpr int n = {len(updates)};
+            __shared__ T own[n];
+            const int t = threadIdx.x;
+            update(p, x[blockIdx.x * blockDim.x + t]);
+            if (t < n) own[t] = 5;
+            __syncthreads();
+            update(own, x[t]);
+            update(own, x[blockDim.x + t]);
+            __syncthreads();
+            if (t < n && blockIdx.x == 0) p[n + t] = own[t];
         }}"""
     return Launch(to_ptx(source, ()), THREADS, arrays, {1: want}, {0: 0, 1: 1}, blocks=2)
 
@@ -180,6 +193,25 @@ def unsigned_atomics(c_type: str, dtype: Any) -> Launch:
 
 def float_atomics(c_type: str, dtype: Any) -> Launch:
     return atomics(c_type, dtype, {"atomicAdd(p, v)": np.sum})
+
+
+def vector_atomics(c_type: str, lanes: int, dtype: Any) -> Launch:
+    x = small_numbers([THREADS, lanes], 1, limit=2).astype(dtype)
+    arrays, want = [x, np.full(lanes, 5, dtype)], (5 + x.sum(0)).astype(dtype)
+    if "bfloat" in c_type:
+        want, *arrays = (stored_as("bf16", array) for array in (want, *arrays))
+    source = f"""#include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        extern "C" __global__ void k(const {c_type}* x, {c_type}* p) {{
+            atomicAdd(p, x[threadIdx.x]);
+        }}"""
+    return Launch(to_ptx(source, ()), THREADS, arrays, {1: want}, {0: 0, 1: 1})
+
+
+def exchange() -> Launch:
+    x = small_numbers([THREADS], 1).astype(np.int32)
+    before = "out[t] = v; const int old = atomicExch(&out[t], 9), now = atomicExch(&out[t], 0);"
+    return table("int", x, {"old": x, "now": 9}, (), before)
 
 
 def shared_atomics() -> Launch:
@@ -209,6 +241,11 @@ def witnesses() -> Witnesses:
         partial(float_atomics, "double", np.float64),
         partial(float_atomics, "__half", np.float16),
         partial(float_atomics, "__nv_bfloat16", np.float32),
+        partial(vector_atomics, "float2", 2, np.float32),
+        partial(vector_atomics, "float4", 4, np.float32),
+        partial(vector_atomics, "__half2", 2, np.float16),
+        partial(vector_atomics, "__nv_bfloat162", 2, np.float32),
+        partial(exchange),
         partial(shared_atomics),
     ]
     return {f"{x.func.__name__}{x.args[:1]}": x for x in launches}
