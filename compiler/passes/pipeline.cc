@@ -7,6 +7,7 @@
 #include "compiler/passes/expand/device_grid.h"
 #include "compiler/passes/expand/expand.h"
 #include "compiler/passes/libraries/library_calls.h"
+#include "compiler/passes/loops/loop_counters.h"
 #include "compiler/passes/loops/loops.h"
 #include "compiler/passes/products/products.h"
 #include "compiler/passes/shaping/shaping.h"
@@ -34,6 +35,7 @@ Status OptimizeControlFlow(Module& module, const ModuleConfig& config, const Tar
           {"flatten-control-flow", FlattenControlFlow},
           {"simplify", Simplify},
           {"sink-constants", SinkConstants},
+          {"decide-counter-tests", DecideCounterTests},
           {"simplify", Simplify},
           {"carry-conditions", CarryConditions},
           {"mark-unread-stacks", [&](Module& m) { return MarkUnreadStacks(m, target); }},

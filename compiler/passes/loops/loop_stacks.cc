@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "compiler/passes/loops/loop_counters.h"
 #include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/rewrite.h"
@@ -14,38 +15,6 @@
 
 namespace hlod::passes {
 namespace {
-
-constexpr int kMaxDepth = 4;
-
-// The value `first + step * n` in iteration n.
-struct Progression {
-  int64_t first;
-  int64_t step;
-};
-
-std::optional<int64_t> ConstantOf(const Instruction& value) {
-  const Literal* literal = value.type() == Type::kS32 ? SplatOf(value) : nullptr;
-  return literal != nullptr ? std::optional(literal->IntegerAt(0)) : std::nullopt;
-}
-
-std::optional<Progression> ProgressionOf(const Instruction& value, const Instruction& loop,
-                                         int depth = 0) {
-  if (const std::optional<int64_t> constant = ConstantOf(value)) return {{*constant, 0}};
-  if (const std::optional<int64_t> index = StateIndex(value)) {
-    const Instruction& next = *loop.called[1]->root->operands[*index];
-    if (next.opcode != Opcode::kAdd || next.operands[0] != &value) return std::nullopt;
-    const std::optional<int64_t> first = ConstantOf(*loop.operands[0]->operands[*index]);
-    const std::optional<int64_t> step = ConstantOf(*next.operands[1]);
-    return first && step ? std::optional(Progression{*first, *step}) : std::nullopt;
-  }
-  if (depth == kMaxDepth || (value.opcode != Opcode::kAdd && value.opcode != Opcode::kSubtract))
-    return std::nullopt;
-  const std::optional<Progression> a = ProgressionOf(*value.operands[0], loop, depth + 1);
-  const std::optional<Progression> b = ProgressionOf(*value.operands[1], loop, depth + 1);
-  if (!a || !b) return std::nullopt;
-  const int sign = value.opcode == Opcode::kAdd ? 1 : -1;
-  return {{a->first + sign * b->first, a->step + sign * b->step}};
-}
 
 bool OverwritesEveryLayer(const Instruction& update, const Instruction& loop, int64_t trips) {
   Dims layer = update.dims();

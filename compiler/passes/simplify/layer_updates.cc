@@ -24,6 +24,7 @@ namespace {
 
 // A layer may be a stack itself, as of keys and values.
 constexpr int kMaxNesting = 3;
+constexpr size_t kFewLayers = 4;
 
 // How many leading dimensions of the stack count its layers, if the slice takes one of several.
 std::optional<int64_t> LayerDims(const Instruction& slice) {
@@ -39,7 +40,7 @@ std::optional<int64_t> LayerDims(const Instruction& slice) {
 // Every start of any other type keeps its value as an s64.
 bool HasHugeStarts(const Instruction& x) { return x.operands.back()->type() == Type::kU64; }
 
-// A slice of one layer, and the updates that lead from it to a new layer.
+// A slice of one layer, and the updates that lead from it to a new layer, the last first.
 struct Chain {
   const Instruction* slice;
   std::vector<const Instruction*> updates;
@@ -148,6 +149,27 @@ Instruction* ScatterIntoLayer(Builder& b, const Instruction& scatter, Instructio
                        scatter.called);
 }
 
+// Puts `value`, and all that it needs, before `place`, unless it needs that or an effect after it.
+bool MoveBefore(Computation& computation, const Instruction& value, const Instruction& place,
+                const std::vector<bool>& effects) {
+  const int32_t first = place.id;
+  if (value.id < first) return true;
+  const std::span span = std::span(computation.instructions).subspan(first, value.id + 1 - first);
+  std::vector<bool> is_needed(span.size());
+  is_needed.back() = true;
+  for (size_t i = span.size(); i-- > 0;) {
+    if (!is_needed[i]) continue;
+    if (i == 0 || HasEffect(*span[i], effects)) return false;
+    for (const Instruction* operand : span[i]->operands) {
+      if (operand->id >= first) is_needed[operand->id - first] = true;
+    }
+  }
+  std::ranges::sort(span, {},
+                    [&](const auto& x) { return std::pair(!is_needed[x->id - first], x->id); });
+  for (int32_t i = 0; i < std::ssize(span); ++i) span[i]->id = first + i;
+  return true;
+}
+
 class LayerUpdater {
  public:
   explicit LayerUpdater(const Computation& computation) {
@@ -172,13 +194,23 @@ class LayerUpdater {
     }
     Instructions operands = slice->operands;
     operands[0] = stack;
-    return b.Reshape(CopyWithOperands(b, *slice, operands), x.dims());
+    Instruction* layer = CopyWithOperands(b, *slice, operands);
+    if (role->second.is_one_of_few) finished_layers_.emplace_back(layer, &stack);
+    return b.Reshape(layer, x.dims());
+  }
+
+  // A kernel that reads both keys and values would keep two versions of their stack alive.
+  void ReadFromLastVersions(Computation& computation, const std::vector<bool>& effects) const {
+    for (const auto& [layer, stack] : finished_layers_) {
+      if (MoveBefore(computation, **stack, *layer, effects)) layer->operands[0] = *stack;
+    }
   }
 
  private:
   struct Role {
-    Instruction** stack;       // Its latest version.
-    const Instruction* slice;  // Null for the instruction that puts the layers back.
+    Instruction** stack;         // Its latest version.
+    const Instruction* slice;    // Null for the instruction that puts the layers back.
+    bool is_one_of_few = false;  // Whether it finishes one of a few layers that are joined.
   };
 
   void Claim(const Instruction& end, const std::vector<Chain>& chains) {
@@ -195,10 +227,13 @@ class LayerUpdater {
     for (const auto& [slice, updates] : chains) {
       roles_[slice] = {stack, slice};
       for (const Instruction* update : updates) roles_[update] = {stack, slice};
+      if (!updates.empty())
+        roles_[updates[0]].is_one_of_few = chains.size() > 1 && chains.size() <= kFewLayers;
     }
   }
 
   std::deque<Instruction*> stacks_;
+  std::vector<std::pair<Instruction*, Instruction**>> finished_layers_;  // With their stacks.
   absl::flat_hash_map<const Instruction*, Role> roles_;
 };
 
@@ -207,14 +242,17 @@ class LayerUpdater {
 Status UpdateLayersInPlace(Module& module) {
   for (int round = 0; round < kMaxNesting; ++round) {
     bool changed = false;
+    std::vector<bool> effects;
     for (const auto& computation : module.computations) {
       if (!Occurs(*computation, {Opcode::kDynamicUpdateSlice, Opcode::kScatter})) continue;
       LayerUpdater updater(*computation);
       if (!updater.has_work()) continue;
+      if (!changed) effects = ComputationsWithEffects(module);
       changed = true;
       RETURN_IF_ERROR(Rewrite(module, *computation, [&](Instruction& x, Builder& b) {
         return updater.Replacement(x, b);
       }));
+      updater.ReadFromLastVersions(*computation, effects);
     }
     if (!changed) break;
     RETURN_IF_ERROR(Simplify(module));

@@ -114,6 +114,51 @@ TEST(InPlaceTest, LayersThatAreJoinedAgainStayInTheirStack) {
   EXPECT_GE(CheckedPlan(joined("new1, new0, new2, new3")).temp_bytes(), kLayerBytes);
 }
 
+TEST(InPlaceTest, KeysAndValuesInOneStackAreReadFromOneVersion) {
+  const launch::Plan plan = CheckedPlan(Donating("", R"(
+    both = s32[2,128,40] parameter(0)  row = s32[1,1,40] parameter(1)  at = s32[] parameter(2)
+    zero = s32[] constant(0)
+    k = slice(both), slice={[0:1],[0:128],[0:40]}  v = slice(both), slice={[1:2],[0:128],[0:40]}
+    keys = dynamic-update-slice(k, row, zero, at, zero)
+    values = dynamic-update-slice(v, negate(row), zero, at, zero)
+    y = reduce(multiply(keys, values), zero), dimensions={0,2}, to_apply=add
+    all = concatenate(keys, values), dimensions={0}  ROOT t = tuple(all, y))"));
+  EXPECT_LT(plan.temp_bytes(), kLayerBytes);
+}
+
+// As JAX writes `stack.at[i].set(...)`. With a fifth trip, the last update has to be dropped.
+TEST(InPlaceTest, ACounterThatStaysInBoundsIsNotTested) {
+  constexpr std::string_view kState = "(s32[], s32[4,64,40], s32[40])";
+  for (const int trips : {4, 5}) {
+    const launch::Plan plan = CheckedPlan(Donating(fmt::format(R"(
+      set {{ a = s32[] parameter(0)  ROOT b = s32[] parameter(1) }}
+      more {{ s = {0} parameter(0)  i = get-tuple-element(s), index=0
+              ROOT go = compare(i, s32[] constant({1})), direction=LT }}
+      step {{
+        s = {0} parameter(0)  i = get-tuple-element(s), index=0
+        stack = get-tuple-element(s), index=1  x = get-tuple-element(s), index=2
+        zero = s32[] constant(0)  back = subtract(i, s32[] constant(4))
+        wraps = compare(back, zero), direction=LT
+        n = select(wraps, add(back, s32[] constant(4)), i)
+        layer = dynamic-slice(stack, n, zero, zero), dynamic_slice_sizes={{1,64,40}}
+        next = dynamic-update-slice(layer, s32[1,1,40] reshape(x), zero, i, zero)
+        sums = reduce(next, zero), dimensions={{0,1}}, to_apply=add
+        y = sort(sums), dimensions={{0}}, to_apply=less
+        put = scatter(stack, s32[1] reshape(n), s32[64,40] reshape(next)), to_apply=set,
+            update_window_dims={{0,1}}, inserted_window_dims={{0}},
+            scatter_dims_to_operand_dims={{0}}, index_vector_dim=0
+        ROOT t = tuple(add(i, s32[] constant(1)), put, y)
+      }})",
+                                                               kState, trips),
+                                                   fmt::format(R"(
+      stack = s32[4,64,40] parameter(0)  x = s32[40] parameter(1)
+      w = {} while(tuple(s32[] constant(0), stack, x)), condition=more, body=step
+      a = get-tuple-element(w), index=1  b = get-tuple-element(w), index=2  ROOT t = tuple(a, b))",
+                                                               kState)));
+    EXPECT_EQ(plan.temp_bytes() < kLayerBytes, trips == 4);
+  }
+}
+
 TEST(InPlaceTest, WhatIsReadOfTheOldValueIsKeptAndNotTheArray) {
   constexpr std::string_view kUpdate = R"(
     x = s32[256,40] parameter(0)  u = s32[1,40] parameter(1)  i = s32[] parameter(2)

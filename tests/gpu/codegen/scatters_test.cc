@@ -220,11 +220,13 @@ Module UpdateOfTable(std::string_view type, std::string_view next) {
   return ParseOrDie(fmt::format(R"(HloModule m, input_output_alias={{ {{}}: (0, {{}}) }}
     add {{ a = {0}[] parameter(0)  b = {0}[] parameter(1)  ROOT r = add(a, b) }}
     ENTRY main {{
-      table = {0}[50,8] parameter(0)  i = s32[20] parameter(1)  u = {0}[20,8] parameter(2)
-      r = {0}[] parameter(3)  rate = {0}[50,8] broadcast(r), dimensions={{}}
-      zeros = {0}[50,8] broadcast({0}[] constant(0)), dimensions={{}}
-      huge = f32[50,8] broadcast(f32[] constant(inf)), dimensions={{}}
+      table = {0}[500,8] parameter(0)  i = s32[20] parameter(1)  u = {0}[20,8] parameter(2)
+      r = {0}[] parameter(3)  rate = {0}[500,8] broadcast(r), dimensions={{}}
+      zeros = {0}[500,8] broadcast({0}[] constant(0)), dimensions={{}}
+      huge = f32[500,8] broadcast(f32[] constant(inf)), dimensions={{}}
       sum = scatter(zeros, i, u), {1}, to_apply=add
+      twice = scatter(sum, negate(i), u), {1}, to_apply=add
+      other = scatter(zeros, negate(i), u), {1}, to_apply=add
       ROOT next = {2}
     }})",
                                 type, kRows, next));
@@ -240,7 +242,10 @@ TEST(ScattersTest, ASumIntoZerosGoesStraightIntoItsTable) {
       {"f64", "add(negate(multiply(sum, rate)), table)", Precision::kDefault, true},
       {"s32", "subtract(table, multiply(rate, sum))", Precision::kHighest, true},
       {"f32", "add(table, sum)", Precision::kHighest, false},
-      {"bf16", "add(table, sum)", Precision::kDefault, false},
+      {"f32", "add(table, twice)", Precision::kDefault, true},
+      {"f32", "subtract(table, multiply(add(sum, other), rate))", Precision::kDefault, true},
+      {"f32", "add(twice, sum)", Precision::kDefault, false},
+      {"bf16", "subtract(table, multiply(rate, sum))", Precision::kDefault, true},
       {"f32", "subtract(sum, table)", Precision::kDefault, false},
       {"s32", "add(table, divide(sum, rate))", Precision::kDefault, false},
       {"f32", "add(table, multiply(sum, sum))", Precision::kDefault, false},
@@ -252,12 +257,23 @@ TEST(ScattersTest, ASumIntoZerosGoesStraightIntoItsTable) {
     const Module module = UpdateOfTable(type, next);
     ASSERT_OK_AND_ASSIGN(const Compiled compiled,
                          Compile(module, {.config = {.precision = precision}, .assemble = false}));
-    EXPECT_EQ(compiled.plan.launches() == 1, is_direct);
+    EXPECT_EQ(compiled.plan.bytes_moved() < module.result_shape.byte_size(), is_direct);
     std::vector<Literal> arguments = SmallArguments(module);
     arguments[3] = Literal::FromInteger(arguments[3].type(), 2);
     // The tolerance lets a NaN have either sign.
     EXPECT_TRUE(Agrees(module, compiled, arguments, 1e-30));
   }
+}
+
+// One by one, each of them would be rounded away.
+TEST(ScattersTest, NarrowUpdatesAreSummedBeforeTheyMeetTheTable) {
+  const Module module = UpdateOfTable("bf16", "add(table, sum)");
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
+  std::vector<Literal> arguments = SmallArguments(module);
+  std::mt19937 random;
+  arguments[0] = Drawn(arguments[0], {0x4400}, random);  // 512
+  arguments[2] = Drawn(arguments[2], {0x3F80}, random);  // 1
+  EXPECT_TRUE(Agrees(module, compiled, arguments));
 }
 
 }  // namespace
