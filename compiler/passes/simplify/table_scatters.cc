@@ -111,8 +111,8 @@ bool MayReorder(const Instruction& sum, const Term& term, const Users& users, Pr
 }
 
 Instruction* Rescaled(Builder& b, Instruction* updates, const Term& term) {
-  for (auto step = term.steps.rbegin(); step != term.steps.rend(); ++step) {
-    const Instruction& x = **step;
+  for (size_t step = term.steps.size(); step-- > 0;) {
+    const Instruction& x = *term.steps[step];
     if (x.opcode == Opcode::kNegate) updates = b.Neg(updates);
     if (x.operands.size() == 1) continue;
     const Instruction* factor = x.operands[x.operands[0] == Scaled(x) ? 1 : 0];

@@ -145,7 +145,7 @@ def async_copies() -> Launch:
 def atomics(c_type: str, dtype: Any, updates: dict[str, Callable[[Array], Any]]) -> Launch:
     """Two blocks update each word at p, which starts as 5, with every thread's v.
 
-    Each also does all of that by itself in shared memory, and the first adds those words after them.
+    Each also does all of that in shared memory, and the first puts those words after the others.
     """
     x = small_numbers([2 * THREADS], 1, limit=2)
     x = x.astype(np.int64).astype(dtype)
