@@ -86,12 +86,21 @@ bool HasExactReciprocal(const Literal& constant) {
          Literal::FromDouble(constant.type(), 1 / value).DoubleAt(0) * value == 1;
 }
 
+// Such a sum is never -0, which is all that adding 0 would change.
+bool IsSumFromZero(const Instruction* x) {
+  while (x->opcode == Opcode::kReshape) x = x->operands[0];
+  if (x->opcode != Opcode::kReduce || KnownReducer(*x->called[0]) != Opcode::kAdd) return false;
+  const Literal* init = SplatOf(*x->operands[1]);
+  return init != nullptr && init->DoubleAt(0) == 0 && !std::signbit(init->DoubleAt(0));
+}
+
 Instruction* WithConstant(Opcode opcode, Instruction* x, Instruction* other, Builder& b) {
   const Literal* constant = SplatOf(*other);
   if (!constant || IsComplex(constant->type())) return nullptr;
   if (IsRightIdentity(opcode, *constant)) return x;
   if (Absorbs(opcode, *constant)) return other;
   const double value = constant->DoubleAt(0);
+  if (opcode == Opcode::kAdd && value == 0 && IsSumFromZero(x)) return x;
   const bool is_float = IsFloat(x->type());
   if (opcode == Opcode::kDivide && is_float && HasExactReciprocal(*constant)) {
     return b.Mul(x, b.Like(x, 1 / value));

@@ -56,6 +56,21 @@ TEST(SimplifyTest, AppliesOnlyExactIdentities) {
   }
 }
 
+TEST(SimplifyTest, AddsNoZeroToASumThatStartsFromIt) {
+  for (const std::string_view init : {"0", "-0"}) {
+    const std::string lowered = LowerAndCompare(fmt::format(R"(
+      sum {{ ROOT c = add(f32[] parameter(0), f32[] parameter(1)) }}
+      ENTRY main {{
+        x = f32[9,2] parameter(0)
+        total = f32[9] reduce(x, f32[] constant({})), dimensions={{1}}, to_apply=sum
+        zeros = f32[9] broadcast(f32[] constant(0)), dimensions={{}}
+        ROOT r = add(zeros, total)
+      }})",
+                                                            init));
+    EXPECT_EQ(lowered.starts_with("reduce"), init == "0") << lowered;
+  }
+}
+
 TEST(SimplifyTest, MergesViewsAndEqualValues) {
   const Case kCases[] = {
       {R"(x = f32[4] parameter(0)  a = f32[4,1] reshape(x)
