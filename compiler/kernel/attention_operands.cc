@@ -28,7 +28,7 @@ Instruction* AttentionOperands::AddTo(Builder& b) const {
   }
   const Shape statistic = Shape::Array(Type::kF32, {batch(), splits, rows()});
   if (is_forward) shapes.push_back(statistic);
-  if (is_forward || weighed.empty()) shapes.push_back(statistic);
+  if (is_forward || results.empty()) shapes.push_back(statistic);
   return b.Add(Opcode::kAttention, Shape::Tuple(std::move(shapes)), Joined(operands, extras),
                Attributes()
                    .Set(Attr::kProductCount, std::ssize(by_row))
@@ -37,6 +37,7 @@ Instruction* AttentionOperands::AddTo(Builder& b) const {
                    .Set(Attr::kSplits, splits)
                    .Set(Attr::kDividesSum, divides_sum)
                    .Set(Attr::kRoundsCorrectly, rounds_correctly)
+                   .SetList(Attr::kOperandPrecision, widens)
                    .SetList(Attr::kLimitExponents, std::move(exponents))
                    .SetList(Attr::kLimitsByColumn, std::move(are_by_column))
                    .SetList(Attr::kResultStrides, std::move(strides)),
@@ -53,6 +54,7 @@ AttentionOperands AttentionOperands::Of(const Instruction& attention) {
                              .weighed = take(attention.integer(Attr::kSumCount)),
                              .maxima = attention.flag(Attr::kHasMaxima) ? take(1)[0] : nullptr,
                              .formula = attention.called[0],
+                             .widens = attention.list(Attr::kOperandPrecision),
                              .splits = attention.integer(Attr::kSplits),
                              .divides_sum = attention.flag(Attr::kDividesSum),
                              .rounds_correctly = attention.flag(Attr::kRoundsCorrectly)};
@@ -60,8 +62,10 @@ AttentionOperands AttentionOperands::Of(const Instruction& attention) {
   for (const int64_t exponent : attention.list(Attr::kLimitExponents))
     operands.limits.push_back({take(1)[0], *is_by_column++ != 0, exponent});
   operands.extras = take(attention.operands.size() - taken);
-  auto stride = attention.list(Attr::kResultStrides).begin();
-  for (const Shape& shape : std::span(attention.shape.elements).first(operands.weighed.size())) {
+  const Dims& strides = attention.list(Attr::kResultStrides);
+  const size_t results = std::max<size_t>(operands.weighed.size(), strides.empty() ? 0 : 1);
+  auto stride = strides.begin();
+  for (const Shape& shape : std::span(attention.shape.elements).first(results)) {
     operands.results.push_back({shape, {stride, stride + shape.rank()}});
     stride += shape.rank();
   }

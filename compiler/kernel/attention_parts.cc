@@ -10,6 +10,7 @@ namespace hlod {
 std::vector<NodeId> AttentionParts::Roots() const {
   std::vector<NodeId> roots = Formula();
   roots.insert(roots.end(), {factor, keep, threshold, may_keep, must_keep});
+  if (scale != kNoNode) roots.insert(roots.end(), {shift, scale});
   for (const Product& product : products) roots.push_back(product.by_row.element);
   for (const AttentionMatrix& matrix : Streamed()) roots.push_back(matrix.element);
   for (const Inspection& inspection : inspections) roots.push_back(inspection.holds);

@@ -1,4 +1,4 @@
-// The roles of the nodes in a kernel that has an AttentionSchedule.
+// The roles of the nodes in a kernel that has one of attention's schedules.
 #pragma once
 
 #include <cstdint>
@@ -30,6 +30,7 @@ struct AttentionParts {
     NodeId weight = kNoNode;
     AttentionMatrix by_column;
     NodeId result = kNoNode;
+    Type type = Type::kF32;  // In which they are multiplied: the matrix's, or f32 if it is widened.
   };
 
   std::vector<Product> products;
@@ -46,7 +47,13 @@ struct AttentionParts {
   // A kGiven of the forward pass. If the weights use it, so does the sum's store, and it is the
   // reciprocal of the total in one of the two and 1 in the other.
   NodeId reciprocal = kNoNode;
-  // A pass that loads the maximum and has no sums gives the total of this instead.
+  // Of a forward pass whose weights are not just divided by the total. They follow from a row's
+  // maximum and total. A weight's exponential is taken from `shift`, which is nearly always the
+  // maximum, and `scale` takes the place of the total's reciprocal.
+  NodeId shift = kNoNode;
+  NodeId scale = kNoNode;
+  // A pass that loads the maximum and has no sums gives the total of this instead: over the
+  // columns, or over the repeats of an AttentionTermsSchedule, which computes its own exponentials.
   NodeId term = kNoNode;
 
   // Where `keep` is false, no sum or total gains anything, provided that the row's maximum is above

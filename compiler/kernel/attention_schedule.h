@@ -45,4 +45,24 @@ struct AttentionSchedule {
   int64_t column_tiles() const { return (columns + tile_columns - 1) / tile_columns; }
 };
 
+// A block owns one tile of the scores, 16 rows for each warp. It multiplies `repeats` times, for
+// neighbouring parts of the operands' batch, and stores the sum of what it makes of each element.
+// The variables are AttentionSchedule's first five, and kSplit counts the repeats.
+struct AttentionTermsSchedule {
+  static constexpr ScheduleNames kNames = {"attention_terms", "batch row column feature repeat",
+                                           "batch rows columns repeats warps tile_columns"};
+  static constexpr int64_t kWarpRows = 16;
+
+  int64_t batch;
+  int64_t rows;
+  int64_t columns;
+  int64_t repeats;
+  int64_t warps;
+  int64_t tile_columns;
+
+  int64_t tile_rows() const { return warps * kWarpRows; }
+  int64_t row_tiles() const { return (rows + tile_rows() - 1) / tile_rows(); }
+  int64_t column_tiles() const { return (columns + tile_columns - 1) / tile_columns; }
+};
+
 }  // namespace hlod

@@ -9,7 +9,6 @@ namespace {
 using enum AttentionSchedule::Variable;
 
 constexpr int64_t kMaxWarps = 4;
-constexpr int64_t kMaxFeatures = 256;
 constexpr int64_t kMaxSharedFeatures = 192;  // Of several sums in one kernel.
 constexpr int64_t kWidestTile = 64;
 // Of a thread's 255 registers, those that sums, products and loaded extras may take.
@@ -78,11 +77,11 @@ bool Fits(const AttentionOperands& operands, const Target& target) {
   };
   int64_t bytes = 0;
   for (const Instruction* matrix : operands.by_row) {
-    if (Features(matrix) > kMaxFeatures) return false;
+    if (Features(matrix) > kMaxAttentionFeatures) return false;
     bytes += (1 + kStreamStages) * tile_bytes(matrix);
   }
   for (const Instruction* matrix : operands.weighed) bytes += kStreamStages * tile_bytes(matrix);
-  const int64_t most = operands.weighed.size() == 1 ? kMaxFeatures : kMaxSharedFeatures;
+  const int64_t most = operands.weighed.size() == 1 ? kMaxAttentionFeatures : kMaxSharedFeatures;
   return SumFeatures(operands) <= most && bytes <= target.shared_bytes_per_block;
 }
 
@@ -93,6 +92,26 @@ int64_t SplitCount(const AttentionOperands& operands, const Target& target) {
   const int64_t tiles = CeilDiv(operands.columns(), kWidestTile);
   const int64_t most = std::min(wanted, tiles / 2);
   return most < 2 ? 1 : CeilDiv(tiles, CeilDiv(tiles, most));
+}
+
+int64_t GradientSplitCount(const AttentionOperands& operands, const Target& target) {
+  // With fewer, writing and adding a split's sums would cost much of what it gains.
+  constexpr int64_t kLeastTiles = 16;
+  // Two blocks share a multiprocessor. Twice as many even out what a mask leaves of each.
+  const int64_t resident = 2 * target.multiprocessors;
+  const int64_t blocks = operands.batch() * CeilDiv(operands.rows(), kMaxWarps * 16);
+  if (blocks >= resident) return 1;
+  const int64_t most = CeilDiv(operands.columns(), kWidestTile) / kLeastTiles;
+  return std::max<int64_t>(1, std::min(2 * resident / blocks, most));
+}
+
+int64_t RepeatCount(const AttentionOperands& operands, int64_t most, const Target& target) {
+  constexpr int64_t kBlocksEach = 4;  // For each multiprocessor.
+  const int64_t tiles = operands.batch() * CeilDiv(operands.rows(), kMaxWarps * 16) *
+                        CeilDiv(operands.columns(), kWidestTile);
+  int64_t repeats = std::clamp<int64_t>(tiles / (kBlocksEach * target.multiprocessors), 1, most);
+  while (most % repeats != 0) --repeats;
+  return repeats;
 }
 
 int64_t SharedBytes(const AttentionSchedule& schedule, const Graph& graph,
@@ -142,6 +161,46 @@ AttentionSchedule TileAttention(const AttentionOperands& operands, const Graph& 
       return schedule;
     }
   }
+  while (schedule.warps > 1 &&
+         SharedBytes(schedule, graph, parts) > target.shared_bytes_per_block) {
+    schedule.warps /= 2;
+  }
+  return schedule;
+}
+
+int64_t SharedBytes(const AttentionTermsSchedule& schedule, const Graph& graph,
+                    const AttentionParts& parts) {
+  int64_t bytes = 0;
+  for (const AttentionParts::Product& product : parts.products) {
+    bytes += TileLayout::Of(graph, product.by_row, schedule.tile_rows(), kRow).bytes() +
+             TileLayout::Of(graph, product.by_column, schedule.tile_columns, kColumn).bytes();
+  }
+  return bytes;
+}
+
+AttentionTermsSchedule TileTerms(const AttentionOperands& operands, const Graph& graph,
+                                 const AttentionParts& parts, const Target& target) {
+  AttentionTermsSchedule schedule{.batch = operands.batch() / operands.repeats(),
+                                  .rows = operands.rows(),
+                                  .columns = operands.columns(),
+                                  .repeats = operands.repeats(),
+                                  .warps = operands.rows() > 32 ? kMaxWarps : 2,
+                                  .tile_columns = kWidestTile};
+  // Twice the warps share the columns, if the block has later repeats to load while it works.
+  AttentionTermsSchedule tall = schedule;
+  tall.warps = 2 * kMaxWarps;
+  if (tall.repeats > 1 && tall.rows >= 2 * tall.tile_rows() &&
+      2 * SharedBytes(tall, graph, parts) <= target.shared_bytes_per_block) {
+    schedule = tall;
+  }
+  const auto is_too_wide = [&] {
+    const WarpTile tile = {AttentionTermsSchedule::kWarpRows, schedule.tile_columns};
+    const int64_t totals = tile.rows * tile.columns / kWarpSize;
+    return tile.columns >= 2 * schedule.columns ||
+           Registers(tile, operands, graph, parts) + totals > kTileRegisters ||
+           2 * SharedBytes(schedule, graph, parts) > target.shared_bytes_per_block;
+  };
+  while (schedule.tile_columns > 16 && is_too_wide()) schedule.tile_columns /= 2;
   while (schedule.warps > 1 &&
          SharedBytes(schedule, graph, parts) > target.shared_bytes_per_block) {
     schedule.warps /= 2;

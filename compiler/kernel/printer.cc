@@ -127,10 +127,17 @@ class KernelPrinter {
            Text({by_row.element, by_column.element}), by_row.features);
     Line("{} = exp(({} - {}) * {}), total {}", Text(x.exponential), Text(x.score), Text(x.maximum),
          Text(x.factor), Text(x.total));
-    if (x.is_forward()) Line("{} = reciprocal of the total", Text(x.reciprocal));
+    if (x.scale != kNoNode) {
+      Line("{} = {}, for exponentials from {}", Text(x.reciprocal), Text(x.scale), Text(x.shift));
+    } else if (x.is_forward()) {
+      Line("{} = reciprocal of the total", Text(x.reciprocal));
+    }
     if (x.term != kNoNode) Line("the total is of {}", Text(x.term));
-    for (const auto& [weight, by_column, result] : x.sums)
-      Line("{} = sum over columns of {}", Text(result), Text({weight, by_column.element}));
+    for (const auto& [weight, by_column, result, type] : x.sums) {
+      const bool widens = type != kernel_.graph[by_column.element].type;
+      Line("{} = sum over columns of {}{}", Text(result), Text({weight, by_column.element}),
+           widens ? ", widened" : "");
+    }
     Line("keep {}; a tile may {}, must {}; above {}", Text(x.keep), Text(x.may_keep),
          Text(x.must_keep), Text(x.threshold));
     for (const AttentionParts::Inspection& inspection : x.inspections)

@@ -95,7 +95,8 @@ using Schedule =
                  LockedScatterSchedule, ScanSchedule, LookBackScanSchedule, SortSchedule,
                  ExchangeSchedule, SelectSchedule, RadixSortSchedule, RadixCountSchedule,
                  RadixScatterSchedule, ProductSchedule, TensorProductSchedule,
-                 SkinnyProductSchedule, AttentionSchedule, ResidentSchedule, PartSchedule>;
+                 SkinnyProductSchedule, AttentionSchedule, AttentionTermsSchedule, ResidentSchedule,
+                 PartSchedule>;
 
 template <typename T>
 using WordsOf = std::array<int64_t, sizeof(T) / sizeof(int64_t)>;

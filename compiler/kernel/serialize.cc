@@ -36,12 +36,12 @@ void Fields(Io& io, T& x) {
   } else if constexpr (std::is_same_v<Plain, AttentionParts::Product>) {
     io(x.by_row, x.by_column, x.result);
   } else if constexpr (std::is_same_v<Plain, AttentionParts::Sum>) {
-    io(x.weight, x.by_column, x.result);
+    io(x.weight, x.by_column, x.result, x.type);
   } else if constexpr (std::is_same_v<Plain, AttentionParts::Inspection>) {
     io(x.holds, x.features, x.is_transposed);
   } else if constexpr (std::is_same_v<Plain, AttentionParts>) {
     io(x.products, x.sums, x.score, x.maximum, x.factor, x.exponential, x.total, x.reciprocal,
-       x.term, x.keep, x.threshold, x.inspections, x.may_keep, x.must_keep);
+       x.shift, x.scale, x.term, x.keep, x.threshold, x.inspections, x.may_keep, x.must_keep);
   } else if constexpr (std::is_same_v<Plain, Phase>) {
     io(x.kind, x.number, x.nested);
   } else if constexpr (std::is_same_v<Plain, Placement>) {

@@ -37,6 +37,8 @@ Status OptimizeControlFlow(Module& module, const ModuleConfig& config, const Tar
           {"sink-constants", SinkConstants},
           {"decide-counter-tests", DecideCounterTests},
           {"simplify", Simplify},
+          {"recompute-saved-weights",
+           [&](Module& m) { return RecomputeSavedWeights(m, config, target); }},
           {"carry-conditions", CarryConditions},
           {"mark-unread-stacks", [&](Module& m) { return MarkUnreadStacks(m, target); }},
           {"batch-loop-products", batch_products},

@@ -55,6 +55,7 @@ void Count(LaunchCounter& launch, const ProductSchedule& schedule);
 void Count(LaunchCounter& launch, const TensorProductSchedule& schedule);
 void Count(LaunchCounter& launch, const SkinnyProductSchedule& schedule);
 void Count(LaunchCounter& launch, const AttentionSchedule& schedule);
+void Count(LaunchCounter& launch, const AttentionTermsSchedule& schedule);
 void Count(LaunchCounter& launch, const ResidentSchedule& schedule);
 // A part is counted with its loop, and never launched.
 inline void Count(LaunchCounter&, const PartSchedule&) {}

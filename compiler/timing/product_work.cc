@@ -80,6 +80,38 @@ double NeededProducts(const Dims& extents) {
   return 1.0 * extents[kBatch] * extents[kM] * extents[kN] * extents[kK];
 }
 
+// A block of attention copies so many positions of the matrix to shared memory.
+void AddMatrix(LaunchCounter& launch, const AttentionMatrix& matrix,
+               AttentionSchedule::Variable position, double positions) {
+  constexpr auto kFeature = AttentionSchedule::kFeature;
+  const Graph& graph = launch.kernel.graph;
+  const bool is_transposed = TileLayout::Of(graph, matrix, 1, position).is_transposed;
+  Sweep sweep{.roots = {matrix.element},
+              .threads = launch.threads,
+              .each = std::vector<double>(launch.extents.size(), 1),
+              .along = is_transposed ? position : kFeature,
+              .vector = kVectorBytes / ByteWidth(graph[matrix.element].type),
+              .lanes = 8,
+              .across = {is_transposed ? kFeature : position, 1},
+              .repeats_late = false};
+  sweep.each[sweep.along] = positions * matrix.features / launch.kernel.threads;
+  launch.Add(sweep, 0);
+}
+
+// Attention's products and sums, for so many scores. All its other instructions have been counted.
+void AddScoreProducts(LaunchCounter& launch, double made, double needed) {
+  const auto add = [&](const AttentionMatrix& matrix, Type type) {
+    const double features = RoundUp(matrix.features, kFeatureStep);
+    AddTensorProducts(launch, type, made * features, needed * features);
+  };
+  for (const AttentionParts::Product& product : launch.kernel.attention->products)
+    add(product.by_column, launch.kernel.graph[product.by_column.element].type);
+  for (const AttentionParts::Sum& sum : launch.kernel.attention->sums) add(sum.by_column, sum.type);
+  // A warp multiplies and then computes, and there are too few warps to hide one behind the other.
+  launch.work.tensor_cycles +=
+      (1 - kUnhiddenShare) / 2 * launch.work.instructions / launch.rates.InstructionsPerCycle();
+}
+
 }  // namespace
 
 void Count(LaunchCounter& launch, const ProductSchedule& schedule) {
@@ -154,31 +186,10 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
   const double tile_scores = schedule.tile_rows() * schedule.tile_columns;
   launch.registers = kRegisters / kernel.threads / schedule.resident_blocks;
 
-  const auto add_matrix = [&](const AttentionMatrix& matrix, int64_t position, double positions) {
-    const int64_t vector = kVectorBytes / ByteWidth(kernel.graph[matrix.element].type);
-    const bool is_transposed =
-        TileLayout::Of(kernel.graph, matrix, 1, static_cast<AttentionSchedule::Variable>(position))
-            .is_transposed;
-    Sweep sweep{.roots = {matrix.element},
-                .threads = launch.threads,
-                .each = std::vector<double>(launch.extents.size(), 1),
-                .along = is_transposed ? position : kFeature,
-                .vector = vector,
-                .lanes = 8,
-                .across = {is_transposed ? kFeature : position, 1},
-                .repeats_late = false};
-    sweep.each[sweep.along] = positions * matrix.features / kernel.threads;
-    launch.Add(sweep, 0);
-  };
-  double features = 0;
-  for (const AttentionParts::Product& product : parts.products) {
-    features += RoundUp(product.by_row.features, kFeatureStep);
-    add_matrix(product.by_row, kRow, schedule.tile_rows());
-  }
-  for (const AttentionParts::Sum& sum : parts.sums)
-    features += RoundUp(sum.by_column.features, kFeatureStep);
+  for (const AttentionParts::Product& product : parts.products)
+    AddMatrix(launch, product.by_row, kRow, schedule.tile_rows());
   for (const AttentionMatrix& matrix : parts.Streamed())
-    add_matrix(matrix, kColumn, tiles * schedule.tile_columns);
+    AddMatrix(launch, matrix, kColumn, tiles * schedule.tile_columns);
   for (const Store& store : kernel.stores) {
     const Range range = kernel.graph.indices().RangeOf(store.index);
     launch.work.arrays[kernel.inputs + store.output] =
@@ -199,13 +210,36 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
   launch.AddInstructions(kSoftmaxInstructions * tiles * tile_scores / kernel.threads);
   launch.AddBarriers(tiles);
 
-  const Type type = kernel.graph[parts.products[0].by_row.element].type;
-  AddTensorProducts(
-      launch, type, kernel.blocks * (tiles + kIdleTiles) * tile_scores * features,
-      parts.kept_share * schedule.batch * schedule.rows * schedule.columns * features);
-  // A warp multiplies and then computes, and there are too few warps to hide one behind the other.
-  launch.work.tensor_cycles +=
-      (1 - kUnhiddenShare) / 2 * launch.work.instructions / launch.rates.InstructionsPerCycle();
+  AddScoreProducts(launch, kernel.blocks * (tiles + kIdleTiles) * tile_scores,
+                   parts.kept_share * schedule.batch * schedule.rows * schedule.columns);
+}
+
+void Count(LaunchCounter& launch, const AttentionTermsSchedule& schedule) {
+  using enum AttentionSchedule::Variable;
+  const Kernel& kernel = launch.kernel;
+  const AttentionParts& parts = *kernel.attention;
+  const double repeats = schedule.repeats;
+  launch.registers = 80 + schedule.tile_columns / 2.0 * (parts.products.size() + 2);
+  for (const AttentionParts::Product& product : parts.products) {
+    AddMatrix(launch, product.by_row, kRow, repeats * schedule.tile_rows());
+    AddMatrix(launch, product.by_column, kColumn, repeats * schedule.tile_columns);
+  }
+  Sweep terms{.roots = {parts.term},
+              .stores = {&kernel.stores[0]},
+              .threads = launch.threads,
+              .each = std::vector<double>(launch.extents.size(), 1),
+              .along = kColumn,
+              .vector = 2,
+              .lanes = 4,
+              .across = {kRow, 1}};
+  terms.each[kRow] = AttentionTermsSchedule::kWarpRows / 8;
+  terms.each[kColumn] = schedule.tile_columns / terms.lanes;
+  terms.each[kSplit] = repeats;
+  launch.Add(terms, repeats);
+  launch.AddInstructions(repeats * terms.each[kRow] * terms.each[kColumn]);
+  launch.AddBarriers(2 * repeats);
+  AddScoreProducts(launch, repeats * kernel.blocks * schedule.tile_rows() * schedule.tile_columns,
+                   repeats * schedule.batch * schedule.rows * schedule.columns);
 }
 
 }  // namespace hlod::timing

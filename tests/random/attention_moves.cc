@@ -2,6 +2,7 @@
 // whole numbers, and rounding undoes what dividing by the total has lost.
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "tests/random/scope.h"
 
@@ -52,12 +53,7 @@ class AttentionMaker {
     v_ = Input(type_, {kBatch, kHead, kKey, kWidth}, -1, 1);
     scores_ = Scores();
     scores_.op = Masked(scores_.op);
-    Instruction* lowest = b_.Scalar(Type::kF32, -std::numeric_limits<double>::infinity());
-    const Labelled maxima = {
-        b_.Reduce(scores_.op, lowest, scores_.PlacesOf({kKey}), Opcode::kMaximum),
-        scores_.Without({kKey})};
-    Instruction* e = b_.Unary(Opcode::kExp, b_.Sub(scores_.op, Spread(maxima, scores_)));
-    const Labelled totals = {b_.Sum(e, scores_.PlacesOf({kKey})), maxima.labels};
+    auto [e, totals] = Softmax();
     if (dice_.OneIn(5)) e = b_.Select(AnyBits(), e, b_.Like(e, 0));
 
     // A weight's rounding must not add up to a half.
@@ -65,12 +61,49 @@ class AttentionMaker {
     Labelled out =
         Contract(Weights(divides_first ? b_.Div(e, Spread(totals, scores_)) : e), v_, {kKey});
     if (!divides_first) out.op = b_.Div(out.op, Spread(totals, out));
-    if (dice_.OneIn(3)) KeepGradients(e);
+    if (dice_.OneIn(3)) {
+      KeepGradients(e);
+    } else if (dice_.OneIn(4)) {
+      KeepTerms(e, 1);
+    }
     return {b_.Unary(Opcode::kRoundNearestEven, b_.Mul(out.op, Spread(totals, out))),
             static_cast<double>(sizes_[kKey])};
   }
 
  private:
+  // The exponentials and their totals.
+  std::pair<Instruction*, Labelled> Softmax() {
+    const int64_t keys = scores_.PlacesOf({kKey})[0];
+    const int64_t form = dice_.Below(8);
+    Labelled x = scores_;
+    Instruction* sink = Spread(Input(Type::kF32, {kHead}, -3, 3), x);
+    sink = b_.SliceInDim(b_.Mul(sink, b_.Like(sink, kStep)), keys, 0, 1);
+    if (form == 0) x.op = b_.Concatenate({x.op, sink}, keys);
+
+    Instruction* lowest = b_.Scalar(Type::kF32, -std::numeric_limits<double>::infinity());
+    const auto highest = [&] {
+      return Labelled{b_.Reduce(x.op, lowest, {keys}, Opcode::kMaximum), x.Without({kKey})};
+    };
+    if (form == 1) x.op = b_.Sub(x.op, Spread(highest(), x));
+    Labelled shifts = highest();
+    sink = b_.Reshape(sink, shifts.op->dims());
+    if (form == 2) shifts.op = b_.Max(shifts.op, sink);
+    if (form == 3) {
+      shifts.op = b_.Select(b_.Unary(Opcode::kIsFinite, shifts.op), shifts.op, b_.Like(sink, 0));
+    }
+    Instruction* e = b_.Unary(Opcode::kExp, b_.Sub(x.op, Spread(shifts, x)));
+    Labelled totals = {b_.Sum(e, {keys}), shifts.labels};
+    if (form == 2) totals.op = b_.Add(totals.op, b_.Unary(Opcode::kExp, b_.Sub(sink, shifts.op)));
+    return {b_.SliceInDim(e, keys, 0, sizes_[kKey]), totals};
+  }
+
+  // A value for each score, summed over some dimensions or over none.
+  void KeepTerms(Instruction* terms, double bound) {
+    const Dims summed = dice_.OneIn(4) ? Dims() : dice_.Subset(terms->shape.rank());
+    s_.Keep({summed.empty() ? terms : b_.Sum(terms, summed),
+             bound * Product(Pick(terms->dims(), summed))});
+  }
+
   Dims Shuffled(const Dims& labels) {
     return dice_.OneIn(2) ? labels : Pick(labels, dice_.Permutation(std::ssize(labels)));
   }
@@ -88,9 +121,9 @@ class AttentionMaker {
   }
 
   // In f32, with the operands and the result's dimensions in any order.
-  Labelled Contract(Labelled lhs, Labelled rhs, const Dims& summed) {
+  Labelled Contract(Labelled lhs, Labelled rhs, const Dims& summed,
+                    const Dims& batch = {kBatch, kHead}) {
     if (dice_.OneIn(2)) std::swap(lhs, rhs);
-    const Dims batch = {kBatch, kHead};
     const Dims paired = Concat(batch, summed);
     const Labelled dot = {b_.Dot(Type::kF32, lhs.op, rhs.op,
                                  {lhs.PlacesOf(summed), rhs.PlacesOf(summed), lhs.PlacesOf(batch),
@@ -118,6 +151,13 @@ class AttentionMaker {
                              q_.labels};
     Labelled scores = Contract(scaled, k_, {kDepth});
     scores.op = b_.Mul(scores.op, b_.Like(scores.op, scale));
+    if (dice_.OneIn(4)) {
+      // A second product, whose keys the heads share.
+      second_q_ = Input(type_, {kBatch, kHead, kGroup, kQuery, kWidth}, -1, 1);
+      second_k_ = Input(type_, {kBatch, kKey, kWidth}, -1, 1);
+      Instruction* second = Spread(Contract(second_q_, second_k_, {kWidth}, {kBatch}), scores);
+      scores.op = b_.Add(scores.op, b_.Mul(second, b_.Like(second, kStep)));
+    }
     if (dice_.OneIn(4)) {
       Instruction* bias = AnyByKey(Type::kF32, scores, -3, 3);
       scores.op = b_.Add(scores.op, b_.Mul(bias, b_.Like(bias, kStep)));
@@ -168,11 +208,16 @@ class AttentionMaker {
   // The products of a backward pass, as if nothing had been divided.
   void KeepGradients(Instruction* e) {
     const Labelled cotangent = Input(type_, {kBatch, kHead, kGroup, kQuery, kWidth}, -1, 1);
-    const Labelled slopes = Weights(b_.Mul(Spread(Contract(cotangent, v_, {kWidth}), scores_), e));
+    Instruction* of_scores = b_.Mul(Spread(Contract(cotangent, v_, {kWidth}), scores_), e);
+    const Labelled slopes = Weights(of_scores);
     const double bound = 3.0 * sizes_[kWidth] * sizes_[kGroup] * sizes_[kQuery] * sizes_[kKey];
     s_.Keep({Contract(slopes, k_, {kKey}).op, bound});
     s_.Keep({Contract(slopes, q_, {kGroup, kQuery}).op, bound});
     s_.Keep({Contract(Weights(e), cotangent, {kGroup, kQuery}).op, bound});
+    if (dice_.OneIn(2)) KeepTerms(of_scores, sizes_[kWidth]);
+    if (second_q_.op == nullptr) return;
+    s_.Keep({Contract(slopes, second_k_, {kKey}, {kBatch}).op, bound});
+    s_.Keep({Contract(slopes, second_q_, {kHead, kGroup, kQuery}, {kBatch}).op, bound});
   }
 
   Scope& s_;
@@ -183,6 +228,8 @@ class AttentionMaker {
   Labelled q_{};
   Labelled k_{};
   Labelled v_{};
+  Labelled second_q_{};
+  Labelled second_k_{};
   Labelled scores_{};
 };
 

@@ -244,7 +244,7 @@ class Table {
     Add({kPrefix}, {List("dimensions", Attr::kDimensions), Boolean("is_reverse", Attr::kIsReverse),
                     Callee("to_apply")});
     Add({kLibraryCall}, {{"output_to_operand_aliasing", Form::kAliases, Attr::kAliases}});
-    Add({kAttention}, {{"calls", Form::kCallees}});
+    Add({kAttention}, {{"calls", Form::kCallees}, List("widens", Attr::kOperandPrecision)});
   }
 
   std::array<std::vector<AttributeSyntax>, kOpcodeCount> rows_;

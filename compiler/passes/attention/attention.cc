@@ -9,12 +9,14 @@
 #include "compiler/kernel/attention_operands.h"
 #include "compiler/kernel/attention_tiling.h"
 #include "compiler/passes/attention/attention_formula.h"
+#include "compiler/passes/attention/attention_joined.h"
 #include "compiler/passes/attention/attention_masks.h"
 #include "compiler/passes/attention/attention_pattern.h"
 #include "compiler/passes/attention/attention_skipping.h"
 #include "compiler/rewrite/dead_code.h"
 #include "compiler/rewrite/replace.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
 namespace {
@@ -34,9 +36,12 @@ struct Destination {
   Placed placed;
   bool divides_by_total = false;
 
-  // Whether a kernel can write it as it is, with the features of a row side by side.
+  // Whether a kernel can write it as it is, with a row's features or keys side by side.
   bool is_writable() const {
-    return !placed.digits.empty() && placed.digits.back().role == Role::kFeature &&
+    const Role inner = Lacks(placed.digits, Role::kQuery) || Lacks(placed.digits, Role::kKey)
+                           ? Role::kFeature
+                           : Role::kKey;
+    return !placed.digits.empty() && placed.digits.back().role == inner &&
            placed.digits.back().stride == 1;
   }
 };
@@ -71,21 +76,26 @@ class AttentionRewriter {
   // Replaces nothing if one of the kernels would not fit the GPU.
   void Rewrite() {
     std::vector<Pass> passes;
-    Pass forward = OverKeys(1, {});
+    Pass forward = OverKeys(pattern_.score_products, {});
     splits_ = SplitCount(forward.operands, target_);
     if (const std::optional<Pattern::Output>& output = pattern_.output) {
       // What gates make of a weight depends on the whole row's total, which a split does not know.
-      Pass pass = OverKeys(1, {output->sum});
-      (splits_ > 1 && output->has_gates ? passes.emplace_back() : forward) = std::move(pass);
+      const bool needs_row = output->has_gates || output->is_scaled;
+      Pass pass = OverKeys(pattern_.score_products, {output->sum});
+      (splits_ > 1 && needs_row ? passes.emplace_back() : forward) = std::move(pass);
     }
-    for (const Pattern::RowSum& sum : pattern_.row_sums) {
-      passes.push_back(OverKeys(sum.products, {}));
-      passes.back().row_sum = &sum;
-    }
+    for (const Pattern::Terms& terms : pattern_.terms) passes.push_back(PassOf(terms));
+    // A sum that is no gradient may be what the cotangent comes from, and so gets its own kernel.
+    std::vector<Pattern::Sum> gradients;
     for (const Pattern::Sum& sum : pattern_.sums_over_keys) {
-      passes.push_back(OverKeys(sum.products, {sum}));
+      if (sum.products > pattern_.score_products) {
+        gradients.push_back(sum);
+      } else {
+        passes.push_back(OverKeys(sum.products, {sum}));
+      }
     }
-    AddPassesOverQueries(passes);
+    AddPasses(pattern_.queries, pattern_.keys, gradients, passes);
+    AddPasses(pattern_.keys, pattern_.queries, pattern_.sums_over_queries, passes);
     const auto fits = [&](const Pass& pass) { return Fits(pass.operands, target_); };
     if (!fits(forward) || !std::ranges::all_of(passes, fits)) return;
 
@@ -99,10 +109,11 @@ class AttentionRewriter {
     Digit rows;
     Digit columns;
     std::vector<Pattern::Sum> sums;
-    const Pattern::RowSum* row_sum = nullptr;
+    const Pattern::Terms* terms = nullptr;
     AttentionOperands operands;
 
     bool is_by_query() const { return rows.role == Role::kQuery; }
+    bool gives_terms() const { return terms && !Lacks(terms->result.digits, columns.role); }
   };
   struct Matrix {
     Placed placed;
@@ -136,6 +147,7 @@ class AttentionRewriter {
     }
     for (const Pattern::Sum& sum : sums) {
       pass.operands.weighed.push_back(Framed(sum.matrix, columns, sum.features));
+      pass.operands.widens.push_back(sum.widens ? 1 : 0);
     }
     return pass;
   }
@@ -144,17 +156,34 @@ class AttentionRewriter {
     return NewPass(pattern_.queries, pattern_.keys, products, sums);
   }
 
-  // These sums share a kernel if they fit one.
-  void AddPassesOverQueries(std::vector<Pass>& passes) {
-    const auto over_queries = [&](const std::vector<Pattern::Sum>& sums) {
-      const size_t products = std::ranges::max(sums, {}, &Pattern::Sum::products).products;
-      return NewPass(pattern_.keys, pattern_.queries, products, sums);
+  // A kernel totals each of its rows, so a sum over the queries alone takes the keys as those.
+  Pass PassOf(const Pattern::Terms& terms) {
+    const Arrangement& kept = terms.result.digits;
+    const bool is_by_key =
+        pattern_.queries.size > 1 && Lacks(kept, Role::kQuery) && !Lacks(kept, Role::kKey);
+    Pass pass = is_by_key ? NewPass(pattern_.keys, pattern_.queries, terms.products, {})
+                          : OverKeys(terms.products, {});
+    pass.terms = &terms;
+    return pass;
+  }
+
+  // Each sum joins the first kernel that has room for it.
+  void AddPasses(const Digit& rows, const Digit& columns, const std::vector<Pattern::Sum>& sums,
+                 std::vector<Pass>& passes) {
+    const auto with_sum = [&](std::vector<Pattern::Sum> all, const Pattern::Sum& sum) {
+      all.push_back(sum);
+      const size_t products = std::ranges::max(all, {}, &Pattern::Sum::products).products;
+      return NewPass(rows, columns, products, all);
     };
-    if (pattern_.sums_over_queries.empty()) return;
-    Pass together = over_queries(pattern_.sums_over_queries);
-    if (Fits(together.operands, target_)) return passes.push_back(std::move(together));
-    for (const Pattern::Sum& sum : pattern_.sums_over_queries)
-      passes.push_back(over_queries({sum}));
+    const size_t first = passes.size();
+    for (const Pattern::Sum& sum : sums) {
+      const auto has_room = [&](const Pass& pass) {
+        return Fits(with_sum(pass.sums, sum).operands, target_);
+      };
+      auto pass = std::find_if(passes.begin() + first, passes.end(), has_room);
+      if (pass == passes.end()) pass = passes.emplace(passes.end());
+      *pass = with_sum(pass->sums, sum);
+    }
   }
 
   // Returns the score's factor.
@@ -167,7 +196,7 @@ class AttentionRewriter {
     for (const Placed& extra : formula.extras) {
       operands.extras.push_back(IntoFrame(b_, extra, {pattern_.batch, pass.rows, pass.columns}));
     }
-    if (!formula.skips) return formula.factor;
+    if (!formula.skips || pass.gives_terms()) return formula.factor;
     for (size_t i = 0; i < operands.by_row.size(); ++i) {
       if (const std::optional<int> exponent = formula.product_exponents[i]) {
         AddLimit(operands, {operands.by_row[i], /*is_by_column=*/false, *exponent});
@@ -226,7 +255,7 @@ class AttentionRewriter {
           pattern_.IsTotal(next.placed.Operand(1))) {
         next.divides_by_total = true;
         best = next;
-      } else if (Has(user->opcode, kElementwise) && user->opcode != Opcode::kConvert) {
+      } else if (IsElementwise(*user) && user->opcode != Opcode::kConvert) {
         break;
       }
       if (next.is_writable() && ByteWidth(user->type()) <= ByteWidth(best.placed.value->type())) {
@@ -243,19 +272,21 @@ class AttentionRewriter {
   }
 
   static Arrangement WrittenDigits(const Destination& destination, const Frame& frame) {
-    return destination.is_writable() ? destination.placed.digits : Arranged({frame});
+    return destination.is_writable() ? destination.placed.digits
+                                     : InFrameOrder(destination.placed.digits, frame);
   }
 
+  // The value is arranged as the old one, or else in the frame's order.
   void Replace(const Placed& old, const Placed& value, const Frame& frame) {
-    Instruction* moved = value.digits == old.digits
-                             ? value.value
-                             : OutOfFrame(b_, IntoFrame(b_, value, frame), frame, old.digits);
+    Instruction* moved =
+        value.digits == old.digits ? value.value : OutOfFrame(b_, value.value, frame, old.digits);
     replacements_[old.value] = b_.Convert(b_.Reshape(moved, old.value->dims()), old.value->type());
   }
 
   // A kernel with splits writes f32, and one result for each in front of the digits.
-  Frame WithSplits(const Frame& frame) const {
-    return {frame[0], {Role::kSplit, splits_}, frame[1], frame[2]};
+  static Frame WithSplits(Frame frame, int64_t splits) {
+    frame.insert(frame.begin() + 1, {Role::kSplit, splits});
+    return frame;
   }
   Arrangement BySplit(const Arrangement& digits) const {
     return Arranged({{{Role::kSplit, splits_}}, digits});
@@ -270,18 +301,19 @@ class AttentionRewriter {
       return ReplaceStatistics(b_.Untuple(pass.operands.AddTo(b_)), factor);
     }
     const Pattern::Output& output = pattern_.output.value();
-    const Destination destination = DestinationOf(output.sum.result, !output.divides);
+    const Destination destination =
+        DestinationOf(output.sum.result, !output.is_scaled && !output.divides());
     const Frame frame = MatrixFrame(pattern_.queries, output.sum.features);
     const Arrangement digits = WrittenDigits(destination, frame);
     const double factor =
         AddFormula(pass, {splits_ > 1 ? pattern_.exponential : output.sum.weights});
     pass.operands.divides_sum = destination.divides_by_total && splits_ == 1;
     pass.operands.results = {splits_ > 1
-                                 ? ResultOf(Type::kF32, BySplit(digits), WithSplits(frame))
+                                 ? ResultOf(Type::kF32, BySplit(digits), WithSplits(frame, splits_))
                                  : ResultOf(destination.placed.value->type(), digits, frame)};
     const Instructions results = b_.Untuple(pass.operands.AddTo(b_));
     ReplaceStatistics({results[1], results[2]}, factor);
-    const bool is_average = output.divides || destination.divides_by_total;
+    const bool is_average = output.divides() || destination.divides_by_total;
     Instruction* sum =
         splits_ > 1 ? JoinedOutput(results, factor, is_average, digits, frame) : results[0];
     Replace(destination.placed, {sum, digits}, frame);
@@ -301,13 +333,21 @@ class AttentionRewriter {
     for (const Placed& total : pattern_.totals) {
       Replace(total, {totals, Arranged({query_frame_})}, query_frame_);
     }
+    const auto by_query = [&](Instruction* x) { return b_.Reshape(x, Sizes(query_frame_)); };
+    const auto offset = [&](const Placed& value) {
+      return b_.Convert(IntoFrame(b_, value, query_frame_), Type::kF32);
+    };
+    for (const Pattern::ShiftedStatistic& wanted : pattern_.shifted_statistics) {
+      Instruction* value = FromStatistics(b_, wanted, by_query(maxima_), by_query(totals), offset);
+      Replace(wanted.result, {value, Arranged({query_frame_})}, query_frame_);
+    }
   }
 
   // Joining the statistics again for each feature lets all the reductions share one kernel.
   Instruction* JoinedOutput(const Instructions& results, double factor, bool is_average,
                             const Arrangement& digits, const Frame& frame) {
     const auto by_feature = [&](Instruction* statistic) {
-      const Frame all = WithSplits(frame);
+      const Frame all = WithSplits(frame, splits_);
       return OutOfFrame(b_, b_.Broadcast(statistic, Sizes(all), {0, 1, 2}), all, BySplit(digits));
     };
     const JoinedSplits joined =
@@ -331,33 +371,100 @@ class AttentionRewriter {
     AttentionOperands& operands = pass.operands;
     operands.maxima = IntoFrame(b_, {maxima_, Arranged({query_frame_})},
                                 {pattern_.batch, pass.rows, pass.columns});
-    if (pass.row_sum != nullptr) {
-      AddFormula(pass, {pass.row_sum->terms});
-      Instruction* totals = b_.GetTupleElement(operands.AddTo(b_), 0);
-      return Replace(pass.row_sum->result, {totals, Arranged({query_frame_})}, query_frame_);
-    }
-    // A second product means a gradient, and that seldom has so few queries.
-    const bool splits = splits_ > 1 && pass.is_by_query() && operands.by_row.size() == 1;
-    if (splits) operands.splits = splits_;
+    if (pass.gives_terms()) return ReplaceTerms(pass);
+    // A further product means a gradient, and that seldom has as few queries as decoding.
+    const bool decodes = splits_ > 1 && pass.is_by_query() && pass.terms == nullptr &&
+                         operands.by_row.size() == pattern_.score_products;
+    operands.splits = decodes ? splits_ : GradientSplitCount(operands, target_);
+    pass.terms != nullptr ? ReplaceRowTotals(pass) : ReplaceSums(pass);
+  }
+
+  void ReplaceSums(Pass& pass) {
+    AttentionOperands& operands = pass.operands;
+    struct Written {
+      Placed destination;
+      Arrangement digits;
+      size_t partial_digits;  // How many come before those, and are still to be summed.
+    };
     std::vector<Placed> weights;
-    std::vector<Destination> destinations;
+    std::vector<Written> written;
     for (const Pattern::Sum& sum : pass.sums) {
       const Frame frame = MatrixFrame(pass.rows, sum.features);
       weights.push_back(sum.weights);
-      const Destination& destination =
-          destinations.emplace_back(DestinationOf(sum.result, /*may_divide=*/false));
+      const Destination destination = DestinationOf(sum.result, /*may_divide=*/false);
       const Arrangement digits = WrittenDigits(destination, frame);
-      operands.results.push_back(splits
-                                     ? ResultOf(Type::kF32, BySplit(digits), WithSplits(frame))
-                                     : ResultOf(destination.placed.value->type(), digits, frame));
+      std::vector<Digit> all = Arranged({{{Role::kSplit, operands.splits}}, sum.summed_batch});
+      written.push_back({destination.placed, digits, all.size()});
+      const Type type = all.empty() ? destination.placed.value->type() : Type::kF32;
+      all.insert(all.end(), digits.begin(), digits.end());
+      operands.results.push_back(ResultOf(type, all, WithSplits(frame, operands.splits)));
     }
     AddFormula(pass, weights);
     const Instructions results = b_.Untuple(operands.AddTo(b_));
     for (size_t i = 0; i < pass.sums.size(); ++i) {
-      const Frame frame = MatrixFrame(pass.rows, pass.sums[i].features);
-      Instruction* sum = splits ? b_.Sum(results[i], {0}) : results[i];
-      Replace(destinations[i].placed, {sum, WrittenDigits(destinations[i], frame)}, frame);
+      const auto& [destination, digits, partial_digits] = written[i];
+      Instruction* sum = partial_digits > 0 ? b_.Sum(results[i], Iota(partial_digits)) : results[i];
+      Replace(destination, {sum, digits}, MatrixFrame(pass.rows, pass.sums[i].features));
     }
+  }
+
+  // The kernel has summed over what is neither `summed` nor in the result.
+  void ReplaceBySum(const Placed& result, Instruction* partial, const std::vector<Digit>& summed,
+                    const Frame& frame) {
+    Instruction* sum = SumInFrame(b_, partial, frame, summed, result.digits);
+    Replace(result, {sum, InFrameOrder(result.digits, frame)}, frame);
+  }
+
+  void ReplaceRowTotals(Pass& pass) {
+    const int64_t splits = pass.operands.splits;
+    AddFormula(pass, {pass.terms->terms});
+    const Arrangement summed =
+        Arranged({{{Role::kSplit, splits}}, Without(pass.terms->summed, pass.columns.role)});
+    ReplaceBySum(pass.terms->result, b_.GetTupleElement(pass.operands.AddTo(b_), 0), summed,
+                 WithSplits({pattern_.batch, pass.rows}, splits));
+  }
+
+  // The kernel sums over a part of the batch, which views of its operands make the last digit.
+  void ReplaceTerms(Pass& pass) {
+    AttentionOperands& operands = pass.operands;
+    const Placed result = DestinationOf(pass.terms->result, /*may_divide=*/false).placed;
+    AddFormula(pass, {pass.terms->terms});
+    std::vector<Digit> summed = pass.terms->summed;
+    Digit repeats = {Role::kBatch, 1};
+    if (const auto digit = std::ranges::find(summed, Role::kBatch, &Digit::role);
+        digit != summed.end()) {
+      repeats = {Role::kBatch, RepeatCount(operands, digit->size, target_), digit->stride};
+      *digit = {Role::kBatch, digit->size / repeats.size, digit->stride * repeats.size};
+      summed = Arranged({summed});
+    }
+    const auto regroup = [&](Instruction* x) {
+      const Dims& dims = x->dims();
+      const Dims split = {dims[0] / (repeats.size * repeats.stride), repeats.size, repeats.stride,
+                          dims[1], dims[2]};
+      return b_.Reshape(b_.Transpose(b_.Reshape(x, split), {0, 2, 1, 3, 4}), dims);
+    };
+    for (Instructions* group : {&operands.by_row, &operands.by_column, &operands.extras}) {
+      *group = Each(*group, regroup);
+    }
+    operands.maxima = regroup(operands.maxima);
+
+    // What is left of the batch has no gap where the repeats were.
+    const auto renumbered = [&](std::vector<Digit> digits) {
+      for (Digit& digit : digits) {
+        if (digit.role == Role::kBatch && digit.stride > repeats.stride)
+          digit.stride /= repeats.size;
+      }
+      return Arranged({digits});
+    };
+    const Frame frame = {
+        {Role::kBatch, pattern_.batch.size / repeats.size}, pass.rows, pass.columns};
+    const Placed destination = {result.value, renumbered(result.digits)};
+    const bool is_written = summed.empty() && Destination{destination}.is_writable();
+    const Type type = summed.empty() ? result.value->type() : Type::kF32;
+    operands.results = {ResultOf(type, is_written ? destination.digits : Arranged({frame}), frame)};
+    Instruction* terms = b_.GetTupleElement(operands.AddTo(b_), 0);
+    if (is_written) return Replace(destination, {terms, destination.digits}, frame);
+    ReplaceBySum(destination, terms, renumbered(summed), frame);
   }
 
   Builder& b_;
@@ -375,15 +482,19 @@ Replacements FindAndRewrite(Module& core, Computation& computation, const Target
   const Users users(computation);
   Replacements replacements;
   absl::flat_hash_set<const Instruction*> claimed;
-  for (size_t id = 0, given = computation.instructions.size(); id < given; ++id) {
-    Instruction& dot = *computation.instructions[id];
-    if (dot.opcode != Opcode::kDot) continue;
-    const std::optional<Pattern> pattern = MatchAttention(dot, users);
+  Instructions dots;
+  for (const auto& instruction : computation.instructions) {
+    if (instruction->opcode == Opcode::kDot) dots.push_back(instruction.get());
+  }
+  // Scores with several products match from each. That with the longest batch can take the others
+  // in, since heads that share a matrix may be counted to the batch, but not the reverse.
+  std::ranges::sort(dots, {}, [](const Instruction* x) { return std::pair(-x->dims()[0], x->id); });
+  for (Instruction* dot : dots) {
+    const std::optional<Pattern> pattern = MatchAttention(*dot, users);
     if (!pattern || pattern->keys.size < kMinKeys) continue;
-    // Scores that are the sum of two products match from each of them.
-    if (!claimed.insert(pattern->exponential.value).second) continue;
+    if (!claimed.insert(SkipViewsAndConverts(pattern->scores).value).second) continue;
     Builder b(core, computation);
-    b.MadeFrom(dot);
+    b.MadeFrom(*dot);
     AttentionRewriter(b, *pattern, users, target, replacements).Rewrite();
   }
   return replacements;
@@ -391,8 +502,13 @@ Replacements FindAndRewrite(Module& core, Computation& computation, const Target
 
 }  // namespace
 
+bool FusesAttention(const ModuleConfig& config, const Target& target) {
+  return config.precision == Precision::kDefault && target.sm >= 80;
+}
+
 Status FuseAttention(Module& core, const ModuleConfig& config, const Target& target) {
-  if (config.precision != Precision::kDefault || target.sm < 80) return OkStatus();
+  if (!FusesAttention(config, target)) return OkStatus();
+  RETURN_IF_ERROR(SplitJoinedScores(core));
   const std::vector<bool> effects = ComputationsWithEffects(core);
   bool has_built = false;
   for (size_t id = 0; id < effects.size(); ++id) {

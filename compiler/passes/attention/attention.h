@@ -8,6 +8,13 @@
 
 namespace hlod::passes {
 
+// The two passes below do nothing otherwise.
+bool FusesAttention(const ModuleConfig& config, const Target& target);
+
+// Where a loop stacks attention's weights for a later loop, as a differentiated scan does, the
+// later one computes them again. Control flow is flat, and what falls out of use is left.
+Status RecomputeSavedWeights(Module& core, const ModuleConfig& config, const Target& target);
+
 // Replaces each attention that it understands whole with kAttention instructions.
 Status FuseAttention(Module& core, const ModuleConfig& config, const Target& target);
 

@@ -87,6 +87,11 @@ bool Lacks(const Arrangement& digits, Role role) {
   return std::ranges::count(digits, role, &Digit::role) == 0;
 }
 
+std::vector<Digit> Without(std::vector<Digit> digits, Role role) {
+  std::erase_if(digits, [&](const Digit& digit) { return digit.role == role; });
+  return digits;
+}
+
 bool KeepsElements(const Instruction& instruction) {
   return instruction.opcode == Opcode::kReshape || instruction.opcode == Opcode::kTranspose ||
          IsElementwise(instruction);
@@ -139,6 +144,24 @@ Instruction* OutOfFrame(Builder& b, Instruction* framed, const Frame& frame,
                         const Arrangement& digits) {
   const Dims order = FrameOrder(digits, frame);
   return b.Transpose(b.Reshape(framed, Pick(Sizes(digits), order)), InversePermutation(order));
+}
+
+Instruction* SumInFrame(Builder& b, Instruction* framed, const Frame& frame,
+                        const std::vector<Digit>& summed, const Arrangement& kept) {
+  std::vector<Digit> all = summed;
+  all.insert(all.end(), kept.begin(), kept.end());
+  const Dims order = FrameOrder(all, frame);
+  Dims reduced;
+  for (int64_t d = 0; d < std::ssize(order); ++d) {
+    if (order[d] < std::ssize(summed)) reduced.push_back(d);
+  }
+  return reduced.empty() ? framed : b.Sum(b.Reshape(framed, Pick(Sizes(all), order)), reduced);
+}
+
+Arrangement InFrameOrder(const Arrangement& digits, const Frame& frame) {
+  Arrangement sorted;
+  for (const int64_t i : FrameOrder(digits, frame)) sorted.push_back(digits[i]);
+  return Arranged({sorted});
 }
 
 int64_t StrideInFrame(const Digit& digit, const Frame& frame) {

@@ -30,6 +30,7 @@ Arrangement Arranged(const std::vector<Arrangement>& parts);
 std::optional<std::vector<Arrangement>> ByDimension(const Arrangement& digits, const Dims& dims);
 bool HasOnly(const Arrangement& digits, Role role);
 bool Lacks(const Arrangement& digits, Role role);
+std::vector<Digit> Without(std::vector<Digit> digits, Role role);
 
 // The arrangement of a reshape, a transpose or an elementwise operation, given its operand's.
 std::optional<Arrangement> ArrangementOfUser(const Instruction& user, const Arrangement& operand);
@@ -57,6 +58,11 @@ Instruction* IntoFrame(Builder& b, const Placed& placed, const Frame& frame);
 // The reverse: views of `framed` with this arrangement, and a dimension for each digit.
 Instruction* OutOfFrame(Builder& b, Instruction* framed, const Frame& frame,
                         const Arrangement& digits);
+// Sums `framed` over these digits. It has them and the `kept` ones, in the frame's order, and so
+// does the result have the kept ones.
+Instruction* SumInFrame(Builder& b, Instruction* framed, const Frame& frame,
+                        const std::vector<Digit>& summed, const Arrangement& kept);
+Arrangement InFrameOrder(const Arrangement& digits, const Frame& frame);
 // How far a step of the digit moves in an array that has the frame's dimensions.
 int64_t StrideInFrame(const Digit& digit, const Frame& frame);
 Dims Sizes(const std::vector<Digit>& digits);

@@ -54,6 +54,12 @@ Scaled AsScaled(Instruction* x) {
   return {x};
 }
 
+Instruction* Shift(Builder& b, Instruction* x, const std::vector<AttentionPattern::Offset>& offsets,
+                   absl::FunctionRef<Instruction*(const Placed&)> offset) {
+  for (const auto& [value, opcode] : offsets) x = b.Binary(opcode, x, offset(value));
+  return x;
+}
+
 class FormulaBuilder {
  public:
   FormulaBuilder(Builder& outer, const AttentionPattern& pattern, size_t products, bool is_forward)
@@ -68,27 +74,104 @@ class FormulaBuilder {
     }
     scalars_.exponential = NewParameter(Type::kF32);
     scalars_.reciprocal = NewParameter(Type::kF32);
-    known_.emplace_back(pattern.exponential,
-                        Rounded(scalars_.exponential, *pattern.exponential.value));
+    maximum_ = NewParameter(Type::kF32);
+    total_ = NewParameter(Type::kF32);
+    if (pattern.exponential.value != nullptr) {
+      known_.emplace_back(pattern.exponential,
+                          Rounded(scalars_.exponential, *pattern.exponential.value));
+    }
     known_.emplace_back(pattern.dropped, Real(0));
   }
 
   AttentionFormula Build(const std::vector<Placed>& weights) && {
     // A maximum that others read must be in the module's units.
     Instruction* whole = Scalar(pattern_.scores);
-    const auto [score, factor] = pattern_.maximum.value ? Scaled{whole} : WithoutFactor(whole);
+    const bool is_read = pattern_.maximum.value != nullptr || !pattern_.shifted.empty() ||
+                         !pattern_.shifted_statistics.empty();
+    const auto [score, factor] = is_read ? Scaled{whole} : WithoutFactor(whole);
     scalars_.score = score;
     scalars_.factor = factor;
+    Scaling scaling = {maximum_, scalars_.reciprocal};
+    if (is_forward_ && !weights.empty() && pattern_.output && pattern_.output->is_scaled) {
+      scaling = TakeOutScaling(*pattern_.output);
+    }
     for (const Placed& weight : weights) scalars_.weights.push_back(Scalar(weight));
     Skipping skipping = ProveSkipping(b_, scalars_);
-    b_.computation().root = b_.Tuple(
-        Joined({score, Real(factor), skipping.keep, Real(skipping.threshold), skipping.is_tame},
-               scalars_.weights));
+    b_.computation().root =
+        b_.Tuple(Joined({score, Real(factor), skipping.keep, Real(skipping.threshold),
+                         skipping.is_tame, scaling.shift, scaling.scale},
+                        scalars_.weights));
     return {&b_.computation(), std::move(extras_), factor, skipping.has_mask,
             std::move(skipping.product_exponents)};
   }
 
  private:
+  using Known = std::pair<Placed, Instruction*>;
+  // As in AttentionParts.
+  struct Scaling {
+    Instruction* shift;
+    Instruction* scale;
+  };
+
+  // From now on the output's weights have the kernel's exponential in place of their own, and its
+  // reciprocal in place of all their factors.
+  Scaling TakeOutScaling(const AttentionPattern::Output& output) {
+    const auto row_scalar = [&](const Placed& value) { return RowScalar(output, value); };
+    Instruction* shift = maximum_;
+    Instruction* scale = Real(1);
+    if (output.shifted) {
+      // The highest score's exponential relates the others to the kernel's, if it is a number.
+      Instruction* highest =
+          b_.Unary(Opcode::kExp, Shift(b_, maximum_, output.shifted->offsets, row_scalar));
+      Instruction* relates =
+          b_.And(b_.Unary(Opcode::kIsFinite, maximum_), b_.Unary(Opcode::kIsFinite, highest));
+      shift = b_.Select(relates, maximum_,
+                        b_.Neg(Shift(b_, Real(0), output.shifted->offsets, row_scalar)));
+      scale = b_.Select(relates, highest, scale);
+      known_.emplace_back(output.shifted->exponential,
+                          output.factors.empty() ? b_.Mul(scalars_.exponential, scalars_.reciprocal)
+                                                 : scalars_.exponential);
+    }
+    for (const auto& [member, side] : output.factors) {
+      scale = b_.Binary(member.value->opcode, scale, row_scalar(member.Operand(side)));
+      Instruction* rest = Scalar(member.Operand(1 - side));
+      const bool is_last = member == output.factors.back().member;
+      known_.emplace_back(member, is_last ? b_.Mul(rest, scalars_.reciprocal) : rest);
+    }
+    return {shift, scale};
+  }
+
+  // It is done once for each row, and so can afford to round as the module does.
+  Instruction* RowScalar(const AttentionPattern::Output& output, const Placed& viewed) {
+    const Placed placed = SkipViews(viewed);
+    const Instruction& value = *placed.value;
+    if (const auto known = std::ranges::find(by_row_, placed, &Known::first);
+        known != by_row_.end())
+      return known->second;
+    const auto row_scalar = [&](const Placed& x) { return RowScalar(output, x); };
+    Instruction* scalar = nullptr;
+    if (placed == pattern_.maximum) {
+      scalar = maximum_;
+    } else if (std::ranges::count(pattern_.totals, placed) > 0) {
+      scalar = total_;
+    } else if (const auto* statistic = pattern_.AsShiftedStatistic(placed)) {
+      scalar = FromStatistics(b_, *statistic, maximum_, total_, row_scalar);
+    } else if (std::ranges::count(output.row_arithmetic, placed) > 0) {
+      scalar = Operation(value, Each(value.operands, [&](Instruction* x) {
+                           return row_scalar({x, placed.digits});
+                         }));
+    } else {
+      return Scalar(placed);
+    }
+    return by_row_.emplace_back(placed, Widened(b_.Convert(scalar, value.type()))).second;
+  }
+
+  Instruction* Operation(const Instruction& model, const Instructions& operands) {
+    const Type type = ComputeType(model.type());
+    if (model.opcode == Opcode::kConvert) return b_.Convert(operands[0], type);
+    return b_.Add(model.opcode, Shape::Scalar(type), operands, model.attributes);
+  }
+
   Instruction* Real(double value) { return b_.Scalar(Type::kF32, value); }
   Instruction* NewParameter(Type type) {
     return b_.Parameter(std::ssize(b_.computation().parameters), Shape::Scalar(type));
@@ -182,9 +265,7 @@ class FormulaBuilder {
         operands[side] = b_.Mul(operands[side], operands[1 - side]);
       }
     }
-    const Type type = ComputeType(value.type());
-    if (value.opcode == Opcode::kConvert) return b_.Convert(operands[0], type);
-    return b_.Add(value.opcode, Shape::Scalar(type), operands, value.attributes);
+    return Operation(value, operands);
   }
 
   // Null unless the divisor is a constant of ordinary size, or the softmax's total or its square.
@@ -233,7 +314,10 @@ class FormulaBuilder {
   const bool is_forward_;
   Builder b_;
   FormulaScalars scalars_;
-  std::vector<std::pair<Placed, Instruction*>> known_;
+  Instruction* maximum_;
+  Instruction* total_;
+  std::vector<Known> known_;
+  std::vector<Known> by_row_;
   absl::flat_hash_map<const Instruction*, Instruction*> unrounded_;
   std::vector<Placed> extras_;
   size_t inlined_ = 0;
@@ -244,6 +328,16 @@ class FormulaBuilder {
 AttentionFormula MakeFormula(Builder& b, const AttentionPattern& pattern, size_t products,
                              const std::vector<Placed>& weights, bool is_forward) {
   return FormulaBuilder(b, pattern, products, is_forward).Build(weights);
+}
+
+Instruction* FromStatistics(Builder& b, const AttentionPattern::ShiftedStatistic& wanted,
+                            Instruction* maximum, Instruction* total,
+                            absl::FunctionRef<Instruction*(const Placed&)> offset) {
+  Instruction* highest = Shift(b, maximum, wanted.offsets, offset);
+  if (!wanted.is_total) return highest;
+  // Where the maximum is not finite, its exponential is 0, infinite or NaN, and decides the total.
+  highest = b.Unary(Opcode::kExp, highest);
+  return b.Select(b.Unary(Opcode::kIsFinite, maximum), b.Mul(highest, total), highest);
 }
 
 }  // namespace hlod::passes

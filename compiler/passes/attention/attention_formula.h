@@ -19,8 +19,13 @@ struct AttentionFormula {
 };
 
 // `weights` are members of the pattern, and may use its first `products` products. A forward pass
-// supplies the reciprocal of the total, and any other loads it.
+// supplies the reciprocal of the total, or the output's scale, and any other loads what it needs.
 AttentionFormula MakeFormula(Builder& b, const AttentionPattern& pattern, size_t products,
                              const std::vector<Placed>& weights, bool is_forward);
+
+// Computes it from the row's maximum and total. `offset` gives an offset in f32, with their shape.
+Instruction* FromStatistics(Builder& b, const AttentionPattern::ShiftedStatistic& wanted,
+                            Instruction* maximum, Instruction* total,
+                            absl::FunctionRef<Instruction*(const Placed&)> offset);
 
 }  // namespace hlod::passes

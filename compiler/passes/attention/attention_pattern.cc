@@ -3,9 +3,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
+#include <span>
+#include <tuple>
 #include <utility>
 
+#include "compiler/kernel/attention_tiling.h"
 #include "compiler/passes/attention/attention_identity.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/values.h"
@@ -17,31 +21,28 @@ using Pattern = AttentionPattern;
 
 // No attention is spelled with more instructions of the scores' size. This also bounds recursion.
 constexpr size_t kMaxMembers = 128;
+// How far the arithmetic on a row's maximum and total is followed.
+constexpr int kMaxRowDepth = 24;
+constexpr int kMaxShiftDepth = 4;
 
 // Kernels compute in f32, which must lose nothing that the program asked for.
 bool FitsF32(Type type) { return type == Type::kF32 || type == Type::kBF16 || type == Type::kF16; }
 
-bool SuitsTensorCores(const Instruction& dot) {
-  const Type type = dot.operands[0]->type();
-  if (!FitsF32(dot.type())) return false;
-  return type == Type::kBF16 || type == Type::kF16 ||
-         (type == Type::kF32 &&
-          dot.attributes.as<DotAlgorithm>(Attr::kAlgorithm) == DotAlgorithm::kTF32);
-}
-
+// A matrix may lack some of the batch's digits, which the other then has beside its positions.
 std::optional<Pattern::Product> AsProduct(const Placed& dot) {
   const auto parts = ByDimension(dot.digits, dot.value->dims());
   if (!parts || !SuitsTensorCores(*dot.value) || !HasOnly((*parts)[0], Role::kBatch)) return {};
   const int64_t features = dot.value->operands[0]->dims()[2];
+  if (features > kMaxAttentionFeatures) return {};
   const Arrangement feature = {{Role::kFeature, features}};
   const Placed left =
       SkipViews({dot.value->operands[0], Arranged({(*parts)[0], (*parts)[1], feature})});
   const Placed right =
       SkipViews({dot.value->operands[1], Arranged({(*parts)[0], feature, (*parts)[2]})});
-  if (HasOnly((*parts)[1], Role::kQuery) && HasOnly((*parts)[2], Role::kKey)) {
+  if (Lacks((*parts)[1], Role::kKey) && Lacks((*parts)[2], Role::kQuery)) {
     return Pattern::Product{dot, left, right, features};
   }
-  if (HasOnly((*parts)[1], Role::kKey) && HasOnly((*parts)[2], Role::kQuery)) {
+  if (Lacks((*parts)[1], Role::kQuery) && Lacks((*parts)[2], Role::kKey)) {
     return Pattern::Product{dot, right, left, features};
   }
   return {};
@@ -55,8 +56,8 @@ std::optional<Pattern::Sum> AsSum(Instruction& dot, const Placed& weights, Role 
   const Arrangement& batch = (*parts)[0];
   const Arrangement& kept = (*parts)[is_left ? 1 : 2];
   const Arrangement& terms = (*parts)[is_left ? 2 : 1];
-  if (!HasOnly(batch, Role::kBatch) || !HasOnly(terms, summed) ||
-      !HasOnly(kept, summed == Role::kKey ? Role::kQuery : Role::kKey)) {
+  std::vector<Digit> others = Without(terms, summed);
+  if (!HasOnly(batch, Role::kBatch) || !HasOnly(others, Role::kBatch) || !Lacks(kept, summed)) {
     return {};
   }
   const int64_t features = dot.dims()[is_left ? 2 : 1];
@@ -64,24 +65,39 @@ std::optional<Pattern::Sum> AsSum(Instruction& dot, const Placed& weights, Role 
   const auto beside_features = [&](const Arrangement& other) {
     return is_left ? Arranged({batch, other, feature}) : Arranged({batch, feature, other});
   };
-  return Pattern::Sum{{&dot, beside_features(kept)},
-                      weights,
-                      SkipViews({dot.operands[is_left ? 1 : 0], beside_features(terms)}),
-                      features};
+  Placed matrix = SkipViews({dot.operands[is_left ? 1 : 0], beside_features(terms)});
+  const bool widens = matrix.value->opcode == Opcode::kConvert &&
+                      matrix.value->type() == Type::kF32 &&
+                      FitsF32(matrix.value->operands[0]->type());
+  if (widens) matrix = SkipViews(matrix.Operand(0));
+  return Pattern::Sum{{&dot, beside_features(kept)}, weights, matrix, features, widens, others};
+}
+
+// If the instruction combines whole digits of its operand by this operation.
+std::optional<Pattern::Terms> AsReduction(Instruction& reduce, const Placed& operand,
+                                          Opcode combine) {
+  if (reduce.opcode != Opcode::kReduce || reduce.operands.size() != 2 ||
+      KnownReducer(*reduce.called[0]) != combine) {
+    return {};
+  }
+  const auto parts = ByDimension(operand.digits, operand.value->dims());
+  if (!parts) return {};
+  std::vector<Arrangement> kept;
+  std::vector<Arrangement> reduced;
+  for (int64_t d = 0; d < std::ssize(*parts); ++d) {
+    (Contains(reduce.list(Attr::kDimensions), d) ? reduced : kept).push_back((*parts)[d]);
+  }
+  return Pattern::Terms{{&reduce, Arranged(kept)}, operand, Arranged(reduced)};
+}
+
+bool IsOverKeys(const Pattern::Terms& reduction) {
+  return HasOnly(reduction.summed, Role::kKey) && Lacks(reduction.result.digits, Role::kKey);
 }
 
 // The result, if the instruction reduces its operand over the keys and nothing else.
-std::optional<Placed> AsRowReduction(Instruction& reduce, const Placed& operand) {
-  const auto parts = ByDimension(operand.digits, operand.value->dims());
-  if (!parts || reduce.operands.size() != 2) return {};
-  std::vector<Arrangement> kept;
-  for (int64_t d = 0; d < std::ssize(*parts); ++d) {
-    const bool is_reduced = Contains(reduce.list(Attr::kDimensions), d);
-    if (!(is_reduced ? HasOnly((*parts)[d], Role::kKey) : Lacks((*parts)[d], Role::kKey)))
-      return {};
-    if (!is_reduced) kept.push_back((*parts)[d]);
-  }
-  return Placed{&reduce, Arranged(kept)};
+std::optional<Placed> AsRowReduction(Instruction& reduce, const Placed& operand, Opcode combine) {
+  const std::optional<Pattern::Terms> reduction = AsReduction(reduce, operand, combine);
+  return reduction && IsOverKeys(*reduction) ? std::optional(reduction->result) : std::nullopt;
 }
 
 // A `select` between a value and a constant.
@@ -125,37 +141,50 @@ class Matcher {
   }
 
   std::optional<Pattern> Match() && {
-    if (pattern_.keys.size == 1 || !AddProduct(first_) || !FindSoftmax()) return {};
-    if (const std::optional<Placed> second = FindSecondProduct(); second && !AddProduct(*second)) {
-      return {};
+    if (pattern_.keys.size == 1 || !AddProduct(first_) || !FindScores()) return {};
+    AddScoreProducts();
+    FindShifted();
+    if (pattern_.exponential.value == nullptr && pattern_.shifted.empty()) return {};
+    for (const Placed& dot : DotsBehind(SinkOperands())) {
+      if (pattern_.products.size() > pattern_.score_products || !AddProduct(dot)) return {};
     }
-    if (!OnlyLeadsTo(maximum_, pattern_.exponential.value) && !DropGradientOfMaximum() &&
-        !ShareMaximum())
-      return {};
+    if (maximum_.value != nullptr && !OnlyLeadsTo(maximum_.value, pattern_.exponential.value)) {
+      if (!DropGradientOfMaximum() || !pattern_.shifted.empty()) pattern_.maximum = maximum_;
+    }
     // The totals come first, since the weights of the dots are divided by them.
+    std::vector<Placed> read;
     for (const auto& [user, operand] : sinks_) {
-      if (user->opcode == Opcode::kReduce && user != maximum_ && !AddRowSum(*user, operand)) {
-        return {};
-      }
+      if (IsDot(user) || (user != nullptr && user == maximum_.value)) continue;
+      if (user != nullptr && AddShiftedMaximum(*user, operand)) continue;
+      if (user == nullptr || !AddTerms(*user, operand)) read.push_back(operand);
     }
     bool is_attention = false;
     for (const auto& [user, operand] : sinks_) {
-      if (user->opcode != Opcode::kDot) continue;
+      if (!IsDot(user)) continue;
       if (!AddSum(*user, operand)) return {};
       is_attention = is_attention || IsMultipleOfExponential(operand);
     }
-    if (!is_attention || ProductsOf(pattern_.scores) > 1) return {};
+    if (!is_attention || ProductsOf(pattern_.scores) > pattern_.score_products || !AddRead(read)) {
+      return {};
+    }
     FindExactMembers();
+    if (ComparesWithMaximum()) return {};
     return std::move(pattern_);
   }
 
  private:
+  using Set = absl::flat_hash_set<const Instruction*>;
+  using Offsets = std::vector<Pattern::Offset>;
+
+  // A user that is no member. Null is the computation's caller.
   struct Sink {
     Instruction* user;
     Placed operand;
   };
 
-  // Follows the product to the dots and reductions that consume it. Fails if anything else does.
+  static bool IsDot(const Instruction* user) { return user && user->opcode == Opcode::kDot; }
+
+  // Follows the product to all that consumes it.
   bool AddProduct(const Placed& dot) {
     const std::optional<Pattern::Product> product = AsProduct(dot);
     if (!product || !pattern_.members.emplace(dot.value, dot.digits).second) return false;
@@ -164,14 +193,14 @@ class Matcher {
     for (size_t next = members_.size() - 1; next < members_.size(); ++next) {
       const Placed member = members_[next];
       for (Instruction* user : users_.Of(member.value)) {
-        if (user == nullptr || members_.size() + sinks_.size() > kMaxMembers) return false;
-        if (user->opcode == Opcode::kDot || user->opcode == Opcode::kReduce) {
-          if (std::ranges::count(sinks_, user, &Sink::user) > 0) return false;
+        if (members_.size() + sinks_.size() > kMaxMembers) return false;
+        const std::optional<Arrangement> digits =
+            user && IsComputable(*user) ? ArrangementOfUser(*user, member.digits) : std::nullopt;
+        if (!digits) {
+          if (IsDot(user) && std::ranges::count(sinks_, user, &Sink::user) > 0) return false;
           sinks_.push_back({user, member});
           continue;
         }
-        const std::optional<Arrangement> digits = ArrangementOfUser(*user, member.digits);
-        if (!digits || !IsComputable(*user)) return false;
         const auto [known, is_new] = pattern_.members.emplace(user, *digits);
         if (known->second != *digits) return false;
         if (is_new) members_.push_back({user, *digits});
@@ -182,58 +211,162 @@ class Matcher {
 
   static bool IsComputable(const Instruction& member) {
     return member.opcode != Opcode::kReducePrecision && member.opcode != Opcode::kBitcastConvert &&
-           (member.type() == Type::kPred || FitsF32(member.type()));
+           member.shape.is_array() && (member.type() == Type::kPred || FitsF32(member.type()));
   }
 
-  // Looks for exp(x - max(x)), where both sides of the difference are rounded alike.
-  bool FindSoftmax() {
-    for (const Placed& member : members_) {
-      if (member.value->opcode != Opcode::kExp) continue;
-      const Placed difference = SkipViewsAndConverts(member.Operand(0));
-      if (difference.value->opcode != Opcode::kSubtract) continue;
-      const Placed scores = SkipViewsAndConverts(difference.Operand(0));
-      const Placed maximum = SkipViewsAndConverts(difference.Operand(1));
-      const auto sink = std::ranges::find(sinks_, maximum.value, &Sink::user);
-      if (sink == sinks_.end() || maximum.value->opcode != Opcode::kReduce ||
-          KnownReducer(*maximum.value->called[0]) != Opcode::kMaximum ||
-          AsRowReduction(*maximum.value, sink->operand) != maximum ||
-          SkipViewsAndConverts(sink->operand) != scores ||
-          NarrowTypes(difference.Operand(0)) !=
-              (NarrowTypes(difference.Operand(1)) | NarrowTypes(sink->operand))) {
+  std::vector<Placed> SinkOperands() const {
+    std::vector<Placed> operands;
+    operands.reserve(sinks_.size());
+    for (const Sink& sink : sinks_) operands.push_back(sink.operand);
+    return operands;
+  }
+
+  // Any other dot in the scores is a product too, unless it is needed elsewhere.
+  void AddScoreProducts() {
+    for (const Placed& dot : DotsBehind({pattern_.scores}, /*in_scores=*/true)) {
+      const auto before = std::tuple(pattern_, members_, sinks_);
+      if (!AddProduct(dot) || sinks_.size() > std::get<2>(before).size()) {
+        std::tie(pattern_, members_, sinks_) = before;
+      }
+    }
+    pattern_.score_products = pattern_.products.size();
+  }
+
+  // The dots of the scores' size that these are computed from, and that are no products yet.
+  std::vector<Placed> DotsBehind(std::vector<Placed> pending, bool in_scores = false) const {
+    Set seen;
+    if (!in_scores) seen.insert(SkipViewsAndConverts(pattern_.scores).value);
+    std::vector<Placed> dots;
+    while (!pending.empty() && seen.size() < 2 * kMaxMembers) {
+      const Placed next = SkipViews(std::move(pending.back()));
+      pending.pop_back();
+      const Instruction& value = *next.value;
+      if (value.shape.element_count() != first_.value->shape.element_count() ||
+          !seen.insert(&value).second) {
         continue;
       }
-      maximum_ = maximum.value;
-      placed_maximum_ = maximum;
-      pattern_.scores = difference.Operand(0);
-      pattern_.exponential = member;
+      if (IsDot(&value) && !pattern_.members.contains(&value)) dots.push_back(next);
+      if (!IsElementwise(value)) continue;
+      for (Instruction* operand : value.operands) pending.push_back({operand, next.digits});
+    }
+    return dots;
+  }
+
+  // The scores are what first has its maximum over the keys taken, or else its exponentials summed.
+  bool FindScores() {
+    for (const auto& [user, operand] : sinks_) {
+      const auto maximum = user ? AsRowReduction(*user, operand, Opcode::kMaximum) : std::nullopt;
+      if (!maximum || !FitsF32(operand.value->type())) continue;
+      maximum_ = *maximum;
+      pattern_.scores = operand;
+      FindPlainExponential();
+      return true;
+    }
+    for (const auto& [user, operand] : sinks_) {
+      const Placed terms = SkipViewsAndConverts(operand);
+      if (terms.value->opcode != Opcode::kExp || user == nullptr ||
+          !AsRowReduction(*user, operand, Opcode::kAdd)) {
+        continue;
+      }
+      pattern_.scores = terms.Operand(0);
       return true;
     }
     return false;
   }
 
-  bool OnlyLeadsTo(const Instruction* value, const Instruction* end) const {
-    while (value != nullptr && value != end) value = users_.Sole(value);
-    return value == end;
+  // Looks for exp(x - max(x)), where both sides of the difference are rounded alike.
+  void FindPlainExponential() {
+    for (const Placed& member : members_) {
+      if (member.value->opcode != Opcode::kExp) continue;
+      const Placed difference = SkipViewsAndConverts(member.Operand(0));
+      if (difference.value->opcode != Opcode::kSubtract ||
+          SkipViewsAndConverts(difference.Operand(1)) != maximum_ ||
+          SkipViewsAndConverts(difference.Operand(0)) != SkipViewsAndConverts(pattern_.scores) ||
+          NarrowTypes(difference.Operand(0)) !=
+              (NarrowTypes(difference.Operand(1)) | NarrowTypes(pattern_.scores))) {
+        continue;
+      }
+      pattern_.scores = difference.Operand(0);
+      pattern_.exponential = member;
+      return;
+    }
   }
 
-  // The kernel's maximum may serve other users, as long as no other score meets it.
-  bool ShareMaximum() {
-    const Instruction* difference = SkipViewsAndConverts(pattern_.exponential.Operand(0)).value;
+  void FindShifted() {
     for (const Placed& member : members_) {
-      if (member.value == difference || !IsElementwise(*member.value)) continue;
-      for (size_t i = 0; i < member.value->operands.size(); ++i) {
-        if (SkipViewsAndConverts(member.Operand(i)).value == maximum_) return false;
+      if (member.value->opcode != Opcode::kExp || member == pattern_.exponential) continue;
+      if (auto offsets = OffsetsOf(member.Operand(0))) {
+        pattern_.shifted.push_back({member, *std::move(offsets)});
       }
     }
-    pattern_.maximum = placed_maximum_;
-    return OnlyLeadsTo(difference, pattern_.exponential.value);
+  }
+
+  // If the member is the scores but for those.
+  std::optional<Offsets> OffsetsOf(const Placed& member) const {
+    const Placed value = SkipViewsAndConverts(member);
+    if (value == SkipViewsAndConverts(pattern_.scores)) {
+      if (NarrowTypes(member) != NarrowTypes(pattern_.scores)) return {};
+      return Offsets();
+    }
+    const Opcode opcode = value.value->opcode;
+    if (opcode != Opcode::kAdd && opcode != Opcode::kSubtract) return {};
+    const int side = pattern_.members.contains(value.value->operands[0]) ? 0 : 1;
+    const Placed offset = SkipViews(value.Operand(1 - side));
+    if (!pattern_.members.contains(value.value) || (side == 1 && opcode == Opcode::kSubtract) ||
+        !Lacks(offset.digits, Role::kKey)) {
+      return {};
+    }
+    std::optional<Offsets> offsets = OffsetsOf(value.Operand(side));
+    if (offsets) offsets->push_back({offset, opcode});
+    return offsets;
+  }
+
+  const Pattern::Shifted* AsShifted(const Placed& value) const {
+    const auto found = std::ranges::find(pattern_.shifted, value, &Pattern::Shifted::exponential);
+    return found == pattern_.shifted.end() ? nullptr : &*found;
+  }
+  bool IsExponential(const Placed& value) const {
+    return value == pattern_.exponential || AsShifted(value) != nullptr;
+  }
+  bool FollowsFromExponential(const Placed& member) const {
+    const Set sources = Sources({member.value});
+    return std::ranges::any_of(
+        members_, [&](const Placed& x) { return sources.contains(x.value) && IsExponential(x); });
+  }
+
+  bool OnlyLeadsTo(const Instruction* value, const Instruction* end) const {
+    while (value != nullptr && value != end) value = users_.Sole(value);
+    return value != nullptr;
+  }
+
+  bool UsesMaximum(const Placed& member) const {
+    if (!IsElementwise(*member.value)) return false;
+    return std::ranges::any_of(member.value->operands, [&](Instruction* operand) {
+      return SkipViewsAndConverts({operand, member.digits}).value == maximum_.value;
+    });
+  }
+
+  // Whether a score meets the maximum anywhere but in the kernel's own exponential.
+  bool MeetsMaximum() const {
+    if (!pattern_.shifted.empty()) return true;
+    if (pattern_.maximum.value == nullptr) return false;
+    const Instruction* difference = SkipViewsAndConverts(pattern_.exponential.Operand(0)).value;
+    const auto meets = [&](const Placed& x) { return x.value != difference && UsesMaximum(x); };
+    return std::ranges::any_of(members_, meets) ||
+           !OnlyLeadsTo(difference, pattern_.exponential.value);
+  }
+
+  // All would then hang on the last bit of scores that different kernels compute.
+  bool ComparesWithMaximum() const {
+    return std::ranges::any_of(members_, [&](const Placed& x) {
+      return x.value->opcode == Opcode::kCompare && x.value != dropped_comparison_ &&
+             UsesMaximum(x);
+    });
   }
 
   std::optional<Placed> TermsOf(const Placed& sum) const {
     const auto sink = std::ranges::find(sinks_, sum.value, &Sink::user);
-    if (sink == sinks_.end() || sum.value->opcode != Opcode::kReduce ||
-        KnownReducer(*sum.value->called[0]) != Opcode::kAdd ||
-        AsRowReduction(*sum.value, sink->operand) != sum) {
+    if (sink == sinks_.end() || AsRowReduction(*sum.value, sink->operand, Opcode::kAdd) != sum) {
       return {};
     }
     return sink->operand;
@@ -252,11 +385,10 @@ class Matcher {
         test.value->attributes.as<Direction>(Attr::kDirection) != Direction::kEq) {
       return nullptr;
     }
-    const Placed difference = SkipViewsAndConverts(pattern_.exponential.Operand(0));
-    const auto sides = [](const Placed& x) {
-      return std::array{SkipViewsAndConverts(x.Operand(0)), SkipViewsAndConverts(x.Operand(1))};
-    };
-    return std::ranges::is_permutation(sides(test), sides(difference)) ? test.value : nullptr;
+    const std::array sides = {SkipViewsAndConverts(test.Operand(0)),
+                              SkipViewsAndConverts(test.Operand(1))};
+    const std::array wanted = {SkipViewsAndConverts(pattern_.scores), maximum_};
+    return std::ranges::is_permutation(sides, wanted) ? test.value : nullptr;
   }
 
   // Without `stop_gradient`, a softmax's gradient has the term (x == max(x)) * sum / count. A shift
@@ -278,8 +410,9 @@ class Matcher {
         }
         std::vector<Sink> needed;
         std::ranges::copy_if(sinks_, back_inserter(needed), [&](const Sink& sink) {
-          if (sink.user->opcode != Opcode::kReduce) return true;
-          const std::optional<Placed> result = AsRowReduction(*sink.user, sink.operand);
+          if (sink.user == nullptr) return true;
+          const std::optional<Placed> result =
+              AsRowReduction(*sink.user, sink.operand, Opcode::kAdd);
           return !result || (result != count && !cancels(*result));
         });
         sinks_ = std::move(needed);
@@ -291,48 +424,35 @@ class Matcher {
     return false;
   }
 
-  // A dot of the scores' size that the sinks need besides the exponentials.
-  std::optional<Placed> FindSecondProduct() const {
-    absl::flat_hash_set<const Instruction*> seen = {
-        pattern_.exponential.value, SkipViewsAndConverts(pattern_.scores).value, first_.value};
-    std::vector<Placed> pending;
-    pending.reserve(sinks_.size());
-    for (const Sink& sink : sinks_) pending.push_back(sink.operand);
-    while (!pending.empty() && seen.size() < 2 * kMaxMembers) {
-      Placed next = SkipViews(std::move(pending.back()));
-      pending.pop_back();
-      const Instruction& value = *next.value;
-      if (value.shape.element_count() != first_.value->shape.element_count() ||
-          !seen.insert(&value).second) {
-        continue;
-      }
-      if (value.opcode == Opcode::kDot) return next;
-      if (!IsElementwise(value)) continue;
-      for (Instruction* operand : value.operands) pending.push_back({operand, next.digits});
+  // Whether the value can be computed before the softmax. A row's reduction of a later dot might
+  // be another attention's total, which may in turn need this one's.
+  bool IsIndependent(const Placed& value) const {
+    int32_t first_id = first_.value->id;
+    for (const Pattern::Product& product : pattern_.products) {
+      first_id = std::min(first_id, product.result.value->id);
     }
-    return {};
-  }
-
-  // Whether the value can be computed before the softmax.
-  bool IsIndependent(const Instruction* value) const {
-    absl::flat_hash_set<const Instruction*> seen;
-    for (std::vector pending = {value}; !pending.empty();) {
+    Set seen;
+    for (std::vector<const Instruction*> pending = {value.value}; !pending.empty();) {
       const Instruction* part = pending.back();
       pending.pop_back();
       if (pattern_.members.contains(part)) return false;
-      if (part->id < first_.value->id || !seen.insert(part).second) continue;
+      if (part->id < first_id || !seen.insert(part).second) continue;
       pending.insert(pending.end(), part->operands.begin(), part->operands.end());
     }
-    return true;
+    const auto has = [&](Opcode x) {
+      return std::ranges::count(seen, x, &Instruction::opcode) > 0;
+    };
+    return !Lacks(SkipViews(value).digits, Role::kKey) || !has(Opcode::kDot) ||
+           !has(Opcode::kReduce);
   }
 
   // Tells attention from other uses of a softmax, such as the gradient of a classifier.
   bool IsMultipleOfExponential(const Placed& weights) const {
-    absl::flat_hash_set<const Instruction*> seen;
+    Set seen;
     for (std::vector pending = {weights}; !pending.empty();) {
       const Placed factor = SkipViewsAndConverts(pending.back());
       pending.pop_back();
-      if (factor == pattern_.exponential) return true;
+      if (IsExponential(factor)) return true;
       if (!pattern_.members.contains(factor.value) || !seen.insert(factor.value).second) continue;
       const Opcode opcode = factor.value->opcode;
       if (const std::optional<Gate> gate = AsGate(factor, 0)) {
@@ -345,53 +465,192 @@ class Matcher {
     return false;
   }
 
+  // Whether a kernel that knows a row's maximum and total can compute the value.
+  bool AddRowArithmetic(const Placed& viewed, Pattern::Output& output, int depth = 0) const {
+    const Placed value = SkipViews(viewed);
+    if (!Lacks(value.digits, Role::kKey) || depth > kMaxRowDepth) return false;
+    if (value == maximum_ || std::ranges::count(pattern_.totals, value) > 0 ||
+        std::ranges::count(output.row_arithmetic, value) > 0 || IsIndependent(value)) {
+      return true;
+    }
+    const auto add = [&](const Placed& x) { return AddRowArithmetic(x, output, depth + 1); };
+    if (const Pattern::ShiftedStatistic* statistic = pattern_.AsShiftedStatistic(value)) {
+      return std::ranges::all_of(statistic->offsets, add, &Pattern::Offset::value);
+    }
+    if (!IsElementwise(*value.value) || !IsComputable(*value.value)) return false;
+    for (size_t i = 0; i < value.value->operands.size(); ++i) {
+      if (!add(value.Operand(i))) return false;
+    }
+    output.row_arithmetic.push_back(value);
+    return true;
+  }
+
   std::optional<Pattern::Output> AsOutput(const Pattern::Sum& sum) const {
     Pattern::Output output{sum};
+    // The factors become one, so no `select` may remove a NaN that only some of them make.
+    bool selects_within_factor = false;
     Placed rest = SkipViewsAndConverts(sum.weights);
-    while (rest != pattern_.exponential) {
+    while (!IsExponential(rest)) {
       const Opcode opcode = rest.value->opcode;
       int side = 0;
-      Placed other;
       if (const std::optional<Gate> gate = AsGate(rest, 0)) {
+        if (!IsIndependent(gate->condition)) return {};
         side = gate->open_side;
-        other = gate->condition;
+        output.has_gates = true;
+        selects_within_factor = !output.factors.empty();
       } else if (opcode == Opcode::kMultiply || opcode == Opcode::kDivide) {
-        const bool is_first = pattern_.members.contains(rest.value->operands[0]);
-        if (!is_first && opcode == Opcode::kDivide) return {};
-        side = is_first ? 0 : 1;
-        other = rest.Operand(1 - side);
+        side = pattern_.members.contains(rest.value->operands[0]) ? 0 : 1;
+        if (side == 1 && opcode == Opcode::kDivide) return {};
+        if (IsIndependent(rest.Operand(1 - side))) {
+          output.has_gates = true;
+        } else {
+          if (selects_within_factor) return {};
+          output.factors.insert(output.factors.begin(), {rest, 1 - side});
+        }
       } else {
         return {};
       }
-      if (opcode == Opcode::kDivide ? pattern_.IsTotal(other)
-                                    : pattern_.IsReciprocalOfTotal(other)) {
-        if (std::exchange(output.divides, true)) return {};
-      } else {
-        if (!IsIndependent(other.value)) return {};
-        output.has_gates = true;
-      }
       rest = SkipViewsAndConverts(rest.Operand(side));
+    }
+    if (const Pattern::Shifted* shifted = AsShifted(rest)) output.shifted = *shifted;
+    output.is_scaled = output.shifted || output.factors.size() > 1 ||
+                       (output.factors.size() == 1 && !DividesByTotal(output.factors[0]));
+    if (!output.is_scaled) return output;
+    for (const auto& [member, side] : output.factors) {
+      if (!AddRowArithmetic(member.Operand(side), output)) return {};
+    }
+    if (!output.shifted) return output;
+    for (const Pattern::Offset& offset : AsShifted(rest)->offsets) {
+      if (!AddRowArithmetic(offset.value, output)) return {};
     }
     return output;
   }
 
-  bool AddRowSum(Instruction& reduce, const Placed& terms) {
-    const std::optional<Placed> result = AsRowReduction(reduce, terms);
-    if (!result || KnownReducer(*reduce.called[0]) != Opcode::kAdd) return false;
-    const Placed base = SkipViewsAndConverts(terms);
+  bool DividesByTotal(const Pattern::Output::Factor& factor) const {
+    const Placed value = factor.member.Operand(factor.side);
+    return factor.member.value->opcode == Opcode::kDivide ? pattern_.IsTotal(value)
+                                                          : pattern_.IsReciprocalOfTotal(value);
+  }
+
+  // Whether the value is -inf only where all that it is subtracted from is: the scores after the
+  // `earlier` offsets. Otherwise it might make NaN of a masked score and of no other, which the
+  // row's maximum and total do not tell.
+  bool IsSafeShift(const Placed& viewed, std::span<const Pattern::Offset> earlier,
+                   int depth = 0) const {
+    const Placed value = SkipViews(viewed);
+    if (value == maximum_) return true;
+    if (const Pattern::ShiftedStatistic* statistic = pattern_.AsShiftedStatistic(value)) {
+      return !statistic->is_total && std::ranges::equal(statistic->offsets, earlier);
+    }
+    if (const Literal* constant = SplatOf(*value.value))
+      return std::isfinite(constant->DoubleAt(0));
+    if (depth == kMaxShiftDepth) return false;
+    const auto is_safe = [&](int i) { return IsSafeShift(value.Operand(i), earlier, depth + 1); };
+    switch (value.value->opcode) {
+      case Opcode::kConvert:
+        return value.value->type() == Type::kF32 && is_safe(0);
+      case Opcode::kMaximum:
+        return is_safe(0) || is_safe(1);
+      case Opcode::kSelect:
+        return is_safe(1) && is_safe(2);
+      default:
+        return false;
+    }
+  }
+
+  bool AreSafe(std::span<const Pattern::Offset> offsets) const {
+    for (size_t i = 0; i < offsets.size(); ++i) {
+      if (offsets[i].opcode != Opcode::kSubtract ||
+          !IsSafeShift(offsets[i].value, offsets.first(i)))
+        return false;
+    }
+    return true;
+  }
+
+  // As in a softmax of scores that have had their maximum subtracted already. Kernels do not round
+  // the differences, so a narrow type will do only where the highest of them is zero.
+  bool AddShiftedMaximum(Instruction& reduce, const Placed& operand) {
+    const std::optional<Placed> result = AsRowReduction(reduce, operand, Opcode::kMaximum);
+    std::optional<Offsets> offsets = result ? OffsetsOf(operand) : std::nullopt;
+    if (!offsets || !AreSafe(*offsets)) return false;
+    if (NarrowTypes(operand) != 0 && *offsets != Offsets{{maximum_, Opcode::kSubtract}})
+      return false;
+    pattern_.shifted_statistics.push_back({*result, *std::move(offsets), /*is_total=*/false});
+    return true;
+  }
+
+  // If the sum follows from the kernel's own total.
+  bool AddTotal(const Pattern::Terms& sum) {
+    const Placed base = SkipViewsAndConverts(sum.terms);
     if (base == pattern_.exponential) {
-      pattern_.totals.push_back(*result);
+      pattern_.totals.push_back(sum.result);
       return true;
     }
+    const Pattern::Shifted* shifted = AsShifted(base);
+    if (shifted == nullptr || !AreSafe(shifted->offsets)) return false;
+    pattern_.shifted_statistics.push_back({sum.result, shifted->offsets});
+    return true;
+  }
+
+  bool IsMaskedTotal(const Pattern::Terms& sum) const {
+    const Placed base = SkipViewsAndConverts(sum.terms);
     const std::optional<Gate> gate = AsGate(base, 0);
     const std::optional<Gate> mask =
         AsGate(SkipViewsAndConverts(pattern_.scores), -std::numeric_limits<double>::infinity());
-    if (gate && gate == mask &&
-        SkipViewsAndConverts(base.Operand(gate->open_side)) == pattern_.exponential) {
-      pattern_.masked_totals.push_back(*result);
+    return gate && gate == mask &&
+           SkipViewsAndConverts(base.Operand(gate->open_side)) == pattern_.exponential;
+  }
+
+  bool AddTerms(Instruction& reduce, const Placed& terms) {
+    std::optional<Pattern::Terms> sum = AsReduction(reduce, terms, Opcode::kAdd);
+    if (!sum || reduce.type() != Type::kF32) return false;
+    if (IsOverKeys(*sum)) {
+      if (AddTotal(*sum)) return true;
+      if (IsMaskedTotal(*sum)) pattern_.masked_totals.push_back(sum->result);
     }
-    pattern_.row_sums.push_back({*result, terms, ProductsOf(terms)});
-    return IsMultipleOfExponential(terms);
+    sum->products = ProductsOf(terms);
+    pattern_.terms.push_back(*std::move(sum));
+    return true;
+  }
+
+  // One member may be stored for its other users, if it comes after the softmax. With more, or with
+  // the scores, there would be little left to gain. Several may all follow from one, as when an
+  // optimizer takes a bias's gradient.
+  bool AddRead(std::vector<Placed> read) {
+    if (read.empty()) return true;
+    const auto is_one = [&] {
+      return std::ranges::count(read, read[0]) == std::ssize(read) &&
+             FitsF32(read[0].value->type());
+    };
+    if (!is_one()) {
+      std::vector<const Instruction*> weights;
+      for (const Sink& sink : sinks_) {
+        if (IsDot(sink.user)) weights.push_back(sink.operand.value);
+      }
+      read = LastOf(Sources(weights), std::move(read));
+    }
+    if (!is_one() || !FollowsFromExponential(read[0])) return false;
+    pattern_.terms.push_back({read[0], read[0], {}, ProductsOf(read[0])});
+    return true;
+  }
+
+  // Where the ways to these members leave the set.
+  std::vector<Placed> LastOf(const Set& set, std::vector<Placed> pending) const {
+    std::vector<Placed> last;
+    for (Set seen; !pending.empty();) {
+      const Placed member = pending.back();
+      pending.pop_back();
+      if (!seen.insert(member.value).second) continue;
+      if (set.contains(member.value) || IsDot(member.value)) {
+        last.push_back(member);
+        continue;
+      }
+      for (Instruction* operand : member.value->operands) {
+        const auto known = pattern_.members.find(operand);
+        if (known != pattern_.members.end()) pending.push_back({operand, known->second});
+      }
+    }
+    return last;
   }
 
   bool AddSum(Instruction& dot, const Placed& weights) {
@@ -400,7 +659,7 @@ class Matcher {
     if (!is_over_keys) sum = AsSum(dot, weights, Role::kQuery);
     if (!sum) return false;
     sum->products = ProductsOf(weights);
-    if (is_over_keys && !pattern_.output) {
+    if (is_over_keys && !pattern_.output && sum->summed_batch.empty()) {
       pattern_.output = AsOutput(*sum);
       if (pattern_.output) return true;
     }
@@ -410,14 +669,13 @@ class Matcher {
 
   // How many of the products it takes to compute the member.
   size_t ProductsOf(const Placed& member) const {
-    const bool needs_second = pattern_.products.size() > 1 &&
-                              Sources({member.value}).contains(pattern_.products[1].result.value);
-    return needs_second ? 2 : 1;
+    const bool needs_last = Sources({member.value}).contains(pattern_.products.back().result.value);
+    return needs_last ? pattern_.products.size() : pattern_.score_products;
   }
 
   // The members that these are computed from, themselves included.
-  absl::flat_hash_set<const Instruction*> Sources(std::vector<const Instruction*> pending) const {
-    absl::flat_hash_set<const Instruction*> sources;
+  Set Sources(std::vector<const Instruction*> pending) const {
+    Set sources;
     while (!pending.empty()) {
       const Instruction* value = pending.back();
       pending.pop_back();
@@ -428,12 +686,14 @@ class Matcher {
   }
 
   // Rounding decides the result where a value meets a step, and where a score has met a mask: a low
-  // fill absorbs the score that is added to it, or overflows.
+  // fill absorbs the score that is added to it, or overflows. The maximum that another
+  // kernel has stored is rounded, so scores that meet it must be too.
   void FindExactMembers() {
     using enum Opcode;
     constexpr Opcode kSteps[] = {kCeil, kCompare,   kFloor,           kIsFinite,
                                  kSign, kRemainder, kRoundNearestAfz, kRoundNearestEven};
-    const absl::flat_hash_set<const Instruction*> in_scores = Sources({pattern_.scores.value});
+    const Set in_scores = Sources({pattern_.scores.value});
+    if (MeetsMaximum()) pattern_.exact = in_scores;
     std::ranges::sort(members_, {}, [](const Placed& member) { return member.value->id; });
     std::vector<const Instruction*> steps;
     for (const Placed& placed : members_) {
@@ -458,8 +718,7 @@ class Matcher {
   const Users& users_;
   Pattern pattern_;
   Placed first_;
-  const Instruction* maximum_ = nullptr;
-  Placed placed_maximum_;
+  Placed maximum_;
   const Instruction* dropped_comparison_ = nullptr;
   std::vector<Placed> members_;
   std::vector<Sink> sinks_;
@@ -468,8 +727,17 @@ class Matcher {
 }  // namespace
 
 bool AttentionPattern::IsSumOverKeys(const Instruction& value) const {
+  const auto is_value = [&](const auto& sum) { return sum.result.value == &value; };
+  const auto sum = std::ranges::find_if(terms, is_value);
   return std::ranges::count(totals, &value, &Placed::value) > 0 ||
-         std::ranges::any_of(row_sums, [&](const RowSum& x) { return x.result.value == &value; });
+         std::ranges::any_of(shifted_statistics, is_value) ||
+         (sum != terms.end() && IsOverKeys(*sum));
+}
+
+const AttentionPattern::ShiftedStatistic* AttentionPattern::AsShiftedStatistic(
+    const Placed& value) const {
+  const auto found = std::ranges::find(shifted_statistics, value, &ShiftedStatistic::result);
+  return found == shifted_statistics.end() ? nullptr : &*found;
 }
 
 bool AttentionPattern::IsTotal(const Placed& value) const {
@@ -482,6 +750,14 @@ bool AttentionPattern::IsReciprocalOfTotal(const Placed& value) const {
   if (base.value->opcode != Opcode::kDivide) return false;
   const Literal* top = SplatOf(*base.value->operands[0]);
   return top != nullptr && top->DoubleAt(0) == 1 && IsTotal(base.Operand(1));
+}
+
+bool SuitsTensorCores(const Instruction& dot) {
+  const Type type = dot.operands[0]->type();
+  if (!FitsF32(dot.type())) return false;
+  return type == Type::kBF16 || type == Type::kF16 ||
+         (type == Type::kF32 &&
+          dot.attributes.as<DotAlgorithm>(Attr::kAlgorithm) == DotAlgorithm::kTF32);
 }
 
 std::optional<AttentionPattern> MatchAttention(Instruction& dot, const Users& users) {

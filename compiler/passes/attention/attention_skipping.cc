@@ -143,6 +143,7 @@ class MaskedElement {
       case Opcode::kDivide:
         return IsFloat(x.type()) ? OfQuotient(x) : MaybeBounds();
       case Opcode::kAdd:
+      case Opcode::kExp:
       case Opcode::kLogistic:
       case Opcode::kMaximum:
       case Opcode::kMinimum:
@@ -207,6 +208,8 @@ class MaskedElement {
         return Times(*a, *b);
       case Opcode::kNegate:
         return Negated(*a);
+      case Opcode::kExp:
+        return Bounds{0, a->high <= -kVanishingDistance ? 0 : 2 * std::exp(a->high)};
       case Opcode::kMaximum:
         return Bounds{std::max(a->low, b->low), std::max(a->high, b->high)};
       case Opcode::kMinimum:

@@ -16,15 +16,6 @@
 namespace hlod::passes {
 namespace {
 
-bool OverwritesEveryLayer(const Instruction& update, const Instruction& loop, int64_t trips) {
-  Dims layer = update.dims();
-  if (layer.empty() || std::exchange(layer[0], 1) != trips || update.operands[1]->dims() != layer)
-    return false;
-  const std::optional<Progression> place = ProgressionOf(*update.operands[2], loop);
-  return place && ((place->first == 0 && place->step == 1) ||
-                   (place->first == trips - 1 && place->step == -1));
-}
-
 // The elements of the state that are large stacks, which the loop overwrites and never reads.
 Dims StacksOf(const Instruction& loop, const Users& users, const Target& target) {
   const int64_t trips = TripCount(loop).value_or(0);
@@ -119,6 +110,15 @@ StatusOr<Instruction*> StartFromInputs(Instruction& loop, Builder& b, const Targ
 }
 
 }  // namespace
+
+bool OverwritesEveryLayer(const Instruction& update, const Instruction& loop, int64_t trips) {
+  Dims layer = update.dims();
+  if (layer.empty() || std::exchange(layer[0], 1) != trips || update.operands[1]->dims() != layer)
+    return false;
+  const std::optional<Progression> place = ProgressionOf(*update.operands[2], loop);
+  return place && ((place->first == 0 && place->step == 1) ||
+                   (place->first == trips - 1 && place->step == -1));
+}
 
 // Not inside other loops, whose one kernel would copy a stack whether or not it has been written.
 Status MarkUnreadStacks(Module& module, const Target& target) {

@@ -23,6 +23,9 @@ Status PruneControlFlow(Module& module);
 // The elements that fall out of use are left for PruneControlFlow.
 Status SinkConstants(Module& module);
 
+// Whether a dynamic-update-slice in the loop's body writes one whole layer after another.
+bool OverwritesEveryLayer(const Instruction& update, const Instruction& loop, int64_t trips);
+
 Status MarkUnreadStacks(Module& module, const Target& target);
 Status ScanStacksInPlace(Module& module, const Target& target);
 

@@ -1,6 +1,7 @@
 // Builds the kernel of a kAttention instruction.
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "compiler/kernel/attention_operands.h"
 #include "compiler/kernel/attention_tiling.h"
@@ -22,7 +23,8 @@ Dims Extents(const AttentionOperands& operands) {
   int64_t features = 1;
   for (const Instruction* x : operands.by_row) features = std::max(features, x->dims()[2]);
   for (const Instruction* x : operands.weighed) features = std::max(features, x->dims()[2]);
-  return {operands.batch(), operands.rows(), operands.columns(), features, operands.splits};
+  return {operands.batch() / operands.repeats(), operands.rows(), operands.columns(), features,
+          operands.splits * operands.repeats()};
 }
 
 class AttentionKernelBuilder {
@@ -32,7 +34,9 @@ class AttentionKernelBuilder {
         operands_(AttentionOperands::Of(attention)),
         outputs_(scope.BuffersOf(attention)),
         builder_(scope, Extents(operands_)),
-        graph_(builder_.graph()) {}
+        graph_(builder_.graph()),
+        batch_(operands_.gives_terms() ? variable(kBatch) * operands_.repeats() + variable(kSplit)
+                                       : variable(kBatch)) {}
 
   DraftStep Build() && {
     AddProducts();
@@ -56,6 +60,32 @@ class AttentionKernelBuilder {
     return step;
   }
 
+  DraftStep BuildTerms() && {
+    AddProducts();
+    AddSoftmaxAndSums();
+    const NodeId below = graph_.Binary(Opcode::kSubtract, parts_.score, parts_.maximum);
+    const NodeId scale = graph_.Binary(Opcode::kMultiply, parts_.factor, Real(std::numbers::log2e));
+    parts_.exponential = graph_.Op(Opcode::kExp2, Type::kF32,
+                                   std::array{graph_.Binary(Opcode::kMultiply, below, scale)},
+                                   static_cast<int64_t>(Accuracy::kFewUlps));
+    parts_.term = FormulaAt(variable(kRow), variable(kColumn))[AttentionOperands::kFirstWeight];
+    parts_.total = Given(kRow, kColumn);
+    const Index line = variable(kBatch) * operands_.rows() + variable(kRow);
+    AddResult(0, line * operands_.columns() + variable(kColumn), parts_.total);
+
+    const AttentionTermsSchedule schedule = TileTerms(operands_, graph_, parts_, scope_.target);
+    Kernel& kernel = builder_.kernel();
+    kernel.attention = parts_;
+    kernel.schedule = schedule;
+    kernel.threads = schedule.warps * kWarpSize;
+    kernel.blocks = schedule.batch * schedule.row_tiles() * schedule.column_tiles();
+    kernel.dynamic_shared_bytes = SharedBytes(schedule, graph_, parts_);
+    const int64_t bytes_moved = BytesMoved(schedule);
+    DraftStep step = std::move(builder_).Finish();
+    step.bytes_moved = bytes_moved;
+    return step;
+  }
+
  private:
   const Index& variable(int number) const { return builder_.variable(number); }
   NodeId Given(int first, int second) {
@@ -64,7 +94,7 @@ class AttentionKernelBuilder {
   }
 
   AttentionMatrix Matrix(const Instruction& matrix, int position) {
-    return {builder_.Element(matrix, {variable(kBatch), variable(position), variable(kFeature)}),
+    return {builder_.Element(matrix, {batch_, variable(position), variable(kFeature)}),
             matrix.dims()[2]};
   }
 
@@ -83,9 +113,10 @@ class AttentionKernelBuilder {
       arguments.push_back(product.result);
     arguments.push_back(parts_.exponential);
     arguments.push_back(parts_.is_forward() ? parts_.reciprocal : Real(1));
+    arguments.insert(arguments.end(), {parts_.maximum, parts_.total});
     if (unknown != kNoNode) std::ranges::fill(arguments, unknown);
     for (const Instruction* extra : operands_.extras) {
-      arguments.push_back(builder_.Element(*extra, {variable(kBatch), row, column}));
+      arguments.push_back(builder_.Element(*extra, {batch_, row, column}));
     }
     return Apply(graph_, *operands_.formula, arguments,
                  operands_.rounds_correctly ? Accuracy::kFull : Accuracy::kFewUlps);
@@ -99,17 +130,22 @@ class AttentionKernelBuilder {
       parts_.maximum = Given(kRow, kSplit);
       parts_.reciprocal = Given(kRow, kSplit);
     } else {
-      parts_.maximum = builder_.Element(*operands_.maxima,
-                                        {variable(kBatch), variable(kRow), variable(kColumn)});
+      parts_.maximum =
+          builder_.Element(*operands_.maxima, {batch_, variable(kRow), variable(kColumn)});
     }
     const std::vector<NodeId> results = FormulaAt(variable(kRow), variable(kColumn));
     parts_.score = results[AttentionOperands::kScore];
     parts_.factor = results[AttentionOperands::kFactor];
     parts_.keep = results[AttentionOperands::kKeep];
     parts_.threshold = results[AttentionOperands::kThreshold];
+    if (parts_.is_forward() && results[AttentionOperands::kScale] != parts_.reciprocal) {
+      parts_.shift = results[AttentionOperands::kShift];
+      parts_.scale = results[AttentionOperands::kScale];
+    }
     for (size_t i = 0; i < operands_.weighed.size(); ++i) {
       parts_.sums.push_back({results[AttentionOperands::kFirstWeight + i],
-                             Matrix(*operands_.weighed[i], kColumn), Given(kRow, kFeature)});
+                             Matrix(*operands_.weighed[i], kColumn), Given(kRow, kFeature),
+                             operands_.widens[i] != 0 ? Type::kF32 : operands_.weighed[i]->type()});
     }
     if (parts_.sums.empty() && !parts_.is_forward()) {
       parts_.term = results[AttentionOperands::kFirstWeight];
@@ -122,17 +158,22 @@ class AttentionKernelBuilder {
 
   NodeId Real(double value) { return graph_.Constant(Type::kF32, EncodeFloat(Type::kF32, value)); }
 
-  void AddStores() {
+  // `number` is the element's in the order that the result's strides refer to.
+  void AddResult(size_t result, const Index& number, NodeId value) {
     IndexPool& indices = builder_.indices();
+    const auto& [shape, strides] = operands_.results[result];
+    Position position;
+    for (int64_t d = 0; d < shape.rank(); ++d) {
+      position.push_back(indices.Remainder(indices.Quotient(number, strides[d]), shape.dims[d]));
+    }
+    builder_.AddStore(outputs_[result], indices.Flatten(position, shape.dims),
+                      graph_.Convert(value, shape.type));
+  }
+
+  void AddStores() {
     const Index line = (variable(kBatch) * operands_.splits + variable(kSplit)) * operands_.rows() +
                        variable(kRow);
     for (size_t i = 0; i < parts_.sums.size(); ++i) {
-      const auto& [shape, strides] = operands_.results[i];
-      const Index number = line * parts_.sums[i].by_column.features + variable(kFeature);
-      Position position;
-      for (int64_t d = 0; d < shape.rank(); ++d) {
-        position.push_back(indices.Remainder(indices.Quotient(number, strides[d]), shape.dims[d]));
-      }
       NodeId value = parts_.sums[i].result;
       if (operands_.divides_sum) {
         value = graph_.Binary(Opcode::kMultiply, value, Reciprocal(parts_.total));
@@ -140,8 +181,7 @@ class AttentionKernelBuilder {
                                             parts_.reciprocal)) {
         value = graph_.Binary(Opcode::kMultiply, value, parts_.reciprocal);
       }
-      builder_.AddStore(outputs_[i], indices.Flatten(position, shape.dims),
-                        graph_.Convert(value, shape.type));
+      AddResult(i, line * parts_.sums[i].by_column.features + variable(kFeature), value);
     }
     if (parts_.is_forward()) builder_.AddStore(outputs_[parts_.sums.size()], line, parts_.maximum);
     if (parts_.is_forward() || parts_.sums.empty()) {
@@ -220,7 +260,7 @@ class AttentionKernelBuilder {
       if (EvaluateVerdict(graph_, nodes, point).value_or(true)) kept.push_back(i);
     }
     // A split that the mask leaves nothing of goes through all of its tiles.
-    if (std::ssize(kept) < schedule_.splits) return 1;
+    if (std::ssize(kept) * schedule_.column_tiles() < schedule_.splits * samples) return 1;
     return static_cast<double>(kept.back() - kept.front() + 1) / samples;
   }
 
@@ -256,7 +296,35 @@ class AttentionKernelBuilder {
       if (visited == schedule_.columns) break;
       count({inspection.holds}, inspection.features, schedule_.columns - visited);
     }
+    return BytesMoved(read);
+  }
 
+  // Every block reads what goes with its tile, and again for each repeat if that differs.
+  int64_t BytesMoved(const AttentionTermsSchedule& schedule) const {
+    std::vector<double> read(builder_.inputs().size());
+    const auto count = [&](NodeId root, int64_t features) {
+      for (const NodeId id : graph_.Reachable({&root, 1})) {
+        const Node& load = graph_[id];
+        if (load.kind != Node::kLoad) continue;
+        const auto times = [&](int v, double if_varies, double otherwise) {
+          return (load.variables & OnlyVariable(v)) != 0 ? if_varies : otherwise;
+        };
+        read[load.immediate] += ByteWidth(load.type) * schedule.batch *
+                                times(kRow, schedule.rows, schedule.row_tiles()) *
+                                times(kColumn, schedule.columns, schedule.column_tiles()) *
+                                times(kFeature, features, 1) * times(kSplit, schedule.repeats, 1);
+      }
+    };
+    count(parts_.term, 1);
+    for (const AttentionParts::Product& product : parts_.products) {
+      count(product.by_row.element, product.by_row.features);
+      count(product.by_column.element, product.by_column.features);
+    }
+    return BytesMoved(read);
+  }
+
+  // Given what is read of each input.
+  int64_t BytesMoved(const std::vector<double>& read) const {
     double total = 0;
     for (size_t i = 0; i < read.size(); ++i) {
       const int64_t size = scope_.draft.bytes(builder_.inputs()[i]);
@@ -271,6 +339,7 @@ class AttentionKernelBuilder {
   const BufferIds& outputs_;
   KernelBuilder builder_;
   Graph& graph_;
+  const Index batch_;  // Of the operands.
   AttentionParts parts_;
   AttentionSchedule schedule_{};
 };
@@ -278,7 +347,9 @@ class AttentionKernelBuilder {
 }  // namespace
 
 DraftSequence AttentionKernels(const Scope& scope, const Instruction& attention) {
-  return {AttentionKernelBuilder(scope, attention).Build()};
+  AttentionKernelBuilder builder(scope, attention);
+  if (AttentionOperands::Of(attention).gives_terms()) return {std::move(builder).BuildTerms()};
+  return {std::move(builder).Build()};
 }
 
 }  // namespace hlod::plan

@@ -47,6 +47,9 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 // times the result.
 constexpr int kHeadroomBits = 24;
 constexpr double kUnit = 1.0 / (1 << kHeadroomBits);
+// A forward pass scales its sums afterwards by no more than this. Its weights would otherwise be
+// smaller than the module's, and might underflow sooner.
+constexpr double kMaxScale = 2;
 
 // What a thread carries from tile to tile, for each of its rows.
 struct Running {
@@ -140,15 +143,8 @@ class AttentionEmitter {
                    const Index& feature) const {
     const Coordinate checked = emitter_.Below(feature, matrix.features);
     const NodeId element = block_.At(row, column, checked)(matrix.element);
-    const NodeId is_inside = graph_.And(graph_.And(row.guard, column.guard), checked.guard);
-    const Node node = graph_[element];
-    if (node.kind == Node::kLoad) {
-      const bool has_guards = node.operands[0] == is_inside;
-      return has_guards ? element
-                        : graph_.Load(node.type, node.immediate, node.index,
-                                      graph_.And(node.operands[0], is_inside));
-    }
-    return graph_.Select(is_inside, element, graph_.Zero(node.type));
+    return ZeroOutside(graph_, element,
+                       graph_.And(graph_.And(row.guard, column.guard), checked.guard));
   }
 
   // What does not change along a row is computed before the branches that would repeat it.
@@ -174,38 +170,73 @@ class AttentionEmitter {
   Running Forward(const Steps& first_steps) {
     // A finite start keeps a tile of -inf from making NaN.
     const Running unknown = {ForEachRow(std::numeric_limits<float>::lowest()), ForEachRow(1)};
-    const auto state = [](const Steps& steps, Value is_known, const Values& statistics) {
+    // After the maxima and totals come any shifts and scales, which start as those do.
+    const auto state = [&](const Steps& steps, Value is_known, const Values& statistics,
+                           const Values& scaling) {
       Values values = {steps.first, steps.last, is_known};
       std::ranges::copy(statistics, back_inserter(values));
+      if (is_scaled()) std::ranges::copy(scaling, back_inserter(values));
       return values;
     };
     const Value no = ir_.Bits(Type::kPred, 0);
     Running result;
-    emitter_.DoWhile(state(first_steps, no, unknown.Pack()), [&](const Values& current) {
-      const Steps steps = {current[0], current[1]};
-      is_known_ = current[2];
-      Running start = unknown;
-      start.Unpack(std::span(current).subspan(3));
-      reciprocals_.clear();
-      for (const Value total : start.totals) reciprocals_.push_back(Reciprocal(total));
-      result = Pass(steps, {start.maxima, ForEachRow(0)});
+    emitter_.DoWhile(
+        state(first_steps, no, unknown.Pack(), unknown.Pack()), [&](const Values& current) {
+          const Steps steps = {current[0], current[1]};
+          is_known_ = current[2];
+          Running start = unknown;
+          start.Unpack(std::span(current).subspan(3));
+          Values shifts = start.maxima;
+          reciprocals_.clear();
+          if (is_scaled()) {
+            shifts.assign(current.end() - 2 * thread_rows(), current.end() - thread_rows());
+            reciprocals_.assign(current.end() - thread_rows(), current.end());
+          } else {
+            for (const Value total : start.totals) reciprocals_.push_back(Reciprocal(total));
+          }
+          result = Pass(steps, {shifts, ForEachRow(0)});
 
-      const auto needs_masked = [&](int64_t row) {
-        return Le(result.maxima[row], emitter_.Emit(parts_.threshold));
-      };
-      const Value lacks =
-          parts_.may_keep == kTrue ? no : InAnyRow(needs_masked) & block_.Skips(steps);
-      Settle(result);
-      const auto is_odd = [&](int64_t row) {
-        return ir_.Not(sums_[0].IsFinite(row) & Ge(result.totals[row], 0));
-      };
-      const Value repeats = sums_.empty() ? no : InAnyRow(is_odd) & ir_.Not(is_known_ | lacks);
-      Values next =
-          state(block_.AllSteps(), repeats, Select(repeats, result.Pack(), unknown.Pack()));
-      next.push_back(Uniform(lacks | repeats));
-      return next;
-    });
+          const auto needs_masked = [&](int64_t row) {
+            return Le(result.maxima[row], emitter_.Emit(parts_.threshold));
+          };
+          const Value lacks =
+              parts_.may_keep == kTrue ? no : InAnyRow(needs_masked) & block_.Skips(steps);
+          Settle(result);
+          Values scaling;
+          if (is_scaled()) {
+            result.Unpack(Select(is_known_, start.Pack(), result.Pack()));
+            shifts = OfRows(parts_.shift, result);
+            scales_ = OfRows(parts_.scale, result);
+            scaling = Running{shifts, scales_}.Pack();
+          }
+          const auto is_odd = [&](int64_t row) {
+            const Value is_finite = sums_[0].IsFinite(row) & Ge(result.totals[row], 0);
+            if (!is_scaled()) return ir_.Not(is_finite);
+            return ir_.Not(is_finite & Eq(shifts[row], result.maxima[row]) &
+                           Le(ir_.Overloaded("fabs", {scales_[row]}), Real(kMaxScale)));
+          };
+          const Value repeats = sums_.empty() ? no : InAnyRow(is_odd) & ir_.Not(is_known_ | lacks);
+          if (is_scaled()) scaling = Select(repeats, scaling, unknown.Pack());
+          Values next = state(block_.AllSteps(), repeats,
+                              Select(repeats, result.Pack(), unknown.Pack()), scaling);
+          next.push_back(Uniform(lacks | repeats));
+          return next;
+        });
     return result;
+  }
+
+  bool is_scaled() const { return parts_.scale != kNoNode; }
+
+  // A function of a row's maximum and total, for each of the thread's rows.
+  Values OfRows(NodeId function, const Running& statistics) {
+    std::vector<NodeId> nodes;
+    for (int64_t row = 0; row < thread_rows(); ++row) {
+      Point point = block_.At(ThreadRow(row));
+      point.Give(parts_.maximum, emitter_.Wrap(statistics.maxima[row]));
+      point.Give(parts_.total, emitter_.Wrap(statistics.totals[row]));
+      nodes.push_back(point(function));
+    }
+    return emitter_.Emit(nodes);
   }
 
   // Of all the block's rows.
@@ -336,7 +367,7 @@ class AttentionEmitter {
         element->point.Give(base, emitter_.Wrap(exponentials(row, column) * unit));
         element->point.Give(parts_.reciprocal, reciprocal);
         // Past the last column the exponential is zero already, unless the whole row is NaN.
-        if (parts_.sums[0].weight == base) element->exists = kTrue;
+        if (parts_.sums[0].weight == base && !is_scaled()) element->exists = kTrue;
       }
     }
     return PackedWeights(elements);
@@ -345,20 +376,15 @@ class AttentionEmitter {
   void AddToSums(const Index& step, std::span<const Value> weights) {
     for (size_t i = 0; i < parts_.sums.size(); ++i) {
       const AttentionMatrix& matrix = parts_.sums[i].by_column;
-      StreamedTile(matrix, step).AddWeighted(weights, sums_[i], F32Of(matrix));
-      weights = weights.subspan(thread_rows() * thread_columns() * ByteWidth(TypeOf(matrix)) / 4);
+      const Type type = parts_.sums[i].type;
+      StreamedTile(matrix, step).AddWeighted(weights, type, sums_[i], F32Of(matrix));
+      weights = weights.subspan(thread_rows() * thread_columns() * ByteWidth(type) / 4);
     }
   }
 
-  // A product with a vector is not rounded to TF32 anywhere else either. Every kernel must find the
-  // same scores, since one that is an ulp above a huge maximum would weigh infinitely much.
   F32Operands F32Of(const AttentionMatrix& matrix) const {
-    if (std::min({schedule_.rows, schedule_.columns, matrix.features}) > 1)
-      return F32Operands::kRound;
-    return schedule_.rows > schedule_.columns ? F32Operands::kKeepMirrored : F32Operands::kKeep;
+    return F32OperandsOf(schedule_.rows, schedule_.columns, matrix.features);
   }
-
-  Type TypeOf(const AttentionMatrix& matrix) const { return graph_[matrix.element].type; }
 
   // A thread's part of a tile, row by row.
   struct Element {
@@ -425,7 +451,7 @@ class AttentionEmitter {
     Values packed;
     for (const AttentionParts::Sum& sum : parts_.sums) {
       const WarpMatrix weights(schedule_.warp_rows, EmitEach(elements, sum.weight, 0));
-      std::ranges::copy(weights.Packed(TypeOf(sum.by_column)), back_inserter(packed));
+      std::ranges::copy(weights.Packed(sum.type), back_inserter(packed));
     }
     return packed;
   }
@@ -439,6 +465,8 @@ class AttentionEmitter {
         maximum = ir_.Binary(Opcode::kMaximum, maximum, scores(row, column));
       }
       maximum = AcrossRow(Opcode::kMaximum, maximum);
+      // A shift may be below the maximum.
+      if (is_scaled()) maximum = Select(is_known_, running.maxima[row], maximum);
       const Value old = std::exchange(running.maxima[row], maximum);
       const Value shrink =
           Select(is_known_ | Eq(old, maximum), Real(1), Exponential(old, maximum) * Real(kUnit));
@@ -513,8 +541,8 @@ class AttentionEmitter {
       if (parts_.is_forward()) {
         statistics.Give(parts_.maximum,
                         emitter_.Wrap(TrueMaximum(running.maxima[row], running.totals[row])));
-        statistics.Give(parts_.reciprocal,
-                        emitter_.Wrap(Select(is_known_, Real(1), Reciprocal(running.totals[row]))));
+        const Value scale = is_scaled() ? scales_[row] : Reciprocal(running.totals[row]);
+        statistics.Give(parts_.reciprocal, emitter_.Wrap(Select(is_known_, Real(1), scale)));
       }
       std::vector<Store> stores;
       for (size_t i = 0; i < parts_.sums.size(); ++i) {
@@ -538,9 +566,10 @@ class AttentionEmitter {
   const AttentionBlock block_;
   const Index warp_;
   // Whether this run of the forward pass knows the rows' maxima and totals, and the reciprocals of
-  // those totals if it does. Otherwise they are 1.
+  // those totals, or the scales, if it does. Otherwise they are 1.
   Value is_known_;
   Values reciprocals_;
+  Values scales_;  // As the last run has found them.
   std::vector<SharedTile> own_tiles_;
   std::vector<Stream> streams_;
   std::vector<Accumulator> products_;

@@ -1,6 +1,7 @@
 // Emits a block's coordinates, and its search for the tiles that the mask keeps.
 #include "gpu/codegen/schedules/attention_block.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/hlo/shape.h"
@@ -19,6 +20,18 @@ constexpr int64_t kInspectedLines = 4;
 }  // namespace
 
 Value Uniform(Value condition) { return Ne(Ballot(condition), 0); }
+
+NodeId ZeroOutside(Graph& graph, NodeId element, NodeId is_inside) {
+  const Node node = graph[element];
+  if (node.kind != Node::kLoad) return graph.Select(is_inside, element, graph.Zero(node.type));
+  if (node.operands[0] == is_inside) return element;
+  return graph.Load(node.type, node.immediate, node.index, graph.And(node.operands[0], is_inside));
+}
+
+F32Operands F32OperandsOf(int64_t rows, int64_t columns, int64_t features) {
+  if (std::min({rows, columns, features}) > 1) return F32Operands::kRound;
+  return rows > columns ? F32Operands::kKeepMirrored : F32Operands::kKeep;
+}
 
 AttentionBlock::AttentionBlock(Emitter& emitter, const AttentionSchedule& schedule,
                                const AttentionParts& parts)

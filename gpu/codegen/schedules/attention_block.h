@@ -5,6 +5,7 @@
 
 #include "compiler/kernel/attention_parts.h"
 #include "gpu/codegen/emitter/emitter.h"
+#include "gpu/codegen/schedules/tensor_cores.h"
 
 namespace hlod::codegen {
 
@@ -51,5 +52,12 @@ class AttentionBlock {
 
 // The same condition, of which the assembler now knows that no warp diverges on it.
 Value Uniform(Value condition);
+
+// A matrix's element, or zero where it is not inside. A load stays one, so that it can be copied.
+NodeId ZeroOutside(Graph& graph, NodeId element, NodeId is_inside);
+
+// A product with a vector is not rounded to TF32 anywhere else either. Every kernel must find the
+// same scores, since one that is an ulp above a huge maximum would weigh infinitely much.
+F32Operands F32OperandsOf(int64_t rows, int64_t columns, int64_t features);
 
 }  // namespace hlod::codegen

@@ -24,6 +24,7 @@ void EmitSchedule(Emitter& emitter, const ProductSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const TensorProductSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const SkinnyProductSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const AttentionSchedule& schedule);
+void EmitSchedule(Emitter& emitter, const AttentionTermsSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const ResidentSchedule& schedule);
 void EmitSchedule(Emitter& emitter, const PartSchedule& schedule);
 

@@ -61,6 +61,19 @@ void MultiplyAddColumns(Type type, const Operand& left, const Operand& right,
   multiply(left.rounded, right.rounded);
 }
 
+// The bits of two f32s, from those of two floats of 16 bits.
+Values WidenedPair(Value pair, Type type) {
+  IrBuilder& ir = *pair.builder;
+  if (type == Type::kBF16) {
+    return {ir.Binary(Opcode::kShiftLeft, pair, ir.Integer(Type::kU32, 16)),
+            pair & ir.Integer(Type::kU32, 0xFFFF0000)};
+  }
+  Values halves = ir.Asm("mov.b32 {$0, $1}, $2;", {type, type}, {pair});
+  for (Value& half : halves)
+    half = ir.Bitcast(ir.Asm("cvt.f32.f16 $0, $1;", {Type::kF32}, {half})[0], Type::kU32);
+  return halves;
+}
+
 // Whether the nodes are one aligned vector in global memory.
 bool IsOneLoad(const Graph& graph, const std::vector<NodeId>& nodes) {
   Node expected = graph[nodes[0]];
@@ -219,8 +232,9 @@ void SharedTile::TimesTransposeOf(const SharedTile& other, const Index& warp,
   }
 }
 
-void SharedTile::AddWeighted(std::span<const Value> weights, const Accumulator& sums,
+void SharedTile::AddWeighted(std::span<const Value> weights, Type type, const Accumulator& sums,
                              F32Operands f32) const {
+  if (type != layout_.type) return AddWidened(weights, sums, f32);
   const int64_t per_step = sums.warp_rows() / 16 * kLeftRegisters;
   for (int64_t position = 0; position < positions(); position += 2 * ChunkLength(layout_.type)) {
     const Operand left(layout_.type, weights.first(per_step), f32);
@@ -229,6 +243,27 @@ void SharedTile::AddWeighted(std::span<const Value> weights, const Accumulator& 
                          sums, feature);
     }
     weights = weights.subspan(per_step);
+  }
+}
+
+// A register of the tile has the two positions whose weights a thread holds.
+void SharedTile::AddWidened(std::span<const Value> weights, const Accumulator& sums,
+                            F32Operands f32) const {
+  const int64_t per_step = sums.warp_rows() / 16 * kLeftRegisters;
+  // TF32 holds the tile's numbers as they are, so only a product that keeps f32 takes them apart.
+  const Type right_type = f32 == F32Operands::kRound ? layout_.type : Type::kF32;
+  for (int64_t position = 0; position < positions(); position += 16) {
+    const Operand lefts[] = {{Type::kF32, weights.first(per_step), f32},
+                             {Type::kF32, weights.subspan(per_step, per_step), f32}};
+    for (int64_t feature = 0; feature < features(); feature += 16) {
+      const Values pairs = LoadWeighed(position, feature);
+      for (const int half : {0, 1}) {
+        Values right = WidenedPair(pairs[half], layout_.type);
+        std::ranges::copy(WidenedPair(pairs[half + 2], layout_.type), back_inserter(right));
+        MultiplyAddColumns(Type::kF32, lefts[half], {right_type, right, f32}, sums, feature);
+      }
+    }
+    weights = weights.subspan(2 * per_step);
   }
 }
 

@@ -33,8 +33,10 @@ class SharedTile {
   // Sets `products` to those of the warp's positions with every position of `other`.
   void TimesTransposeOf(const SharedTile& other, const Index& warp, const Accumulator& products,
                         F32Operands f32) const;
-  // Adds `weights`, from WarpMatrix::Packed, times this tile to `sums`.
-  void AddWeighted(std::span<const Value> weights, const Accumulator& sums, F32Operands f32) const;
+  // Adds `weights`, from WarpMatrix::Packed, times this tile to `sums`. Their type is the tile's,
+  // or f32, to which the tile is then widened.
+  void AddWeighted(std::span<const Value> weights, Type type, const Accumulator& sums,
+                   F32Operands f32) const;
 
  private:
   struct Chunk;
@@ -48,6 +50,7 @@ class SharedTile {
   Values LoadQuarters(const Index& position, int64_t feature, bool positions_first,
                       bool sums_over_positions) const;
   Values LoadWeighed(int64_t position, int64_t feature) const;
+  void AddWidened(std::span<const Value> weights, const Accumulator& sums, F32Operands f32) const;
 
   Emitter* emitter_;
   TileLayout layout_;

@@ -28,6 +28,22 @@ inline constexpr char kNormaliseLast[] = R"(
   divisor = $F$O broadcast(by_query), dimensions={0,1,2}
   average = $F$O divide(wide, divisor)
   out = $T$O convert(average))";
+// In place of the maxima: as `logsumexp` guards them, and with a logit for each head that takes a
+// share of the weight, which is `sinks` for each row.
+inline constexpr char kFiniteMaxima[] = R"(
+  is_finite = pred$R is-finite(highest)  none = $F$R broadcast(zero), dimensions={}
+  top = $F$R select(is_finite, highest, none)  maxima = $F$S broadcast(top), dimensions={0,1,2})";
+inline constexpr char kSinkMaxima[] = R"(
+  top = $F$R maximum(highest, sinks)  maxima = $F$S broadcast(top), dimensions={0,1,2})";
+// Both make `p`, and need the `top` of those.
+inline constexpr char kFromLogarithm[] = R"(
+  logarithm = $F$R log(total)  lse = $F$R add(logarithm, top)
+  lses = $F$S broadcast(lse), dimensions={0,1,2}
+  logs = $F$S subtract(x, lses)  p = $F$S exponential(logs))";
+inline constexpr char kShareWithSink[] = R"(
+  sunk = $F$R subtract(sinks, top)  lost_share = $F$R exponential(sunk)
+  whole_total = $F$R add(total, lost_share)
+  wholes = $F$S broadcast(whole_total), dimensions={0,1,2}  p = $F$S divide(e, wholes))";
 inline constexpr char kMaskGradient[] = "dkept = $F$S select(keep, dx, zeros)";
 
 // As JAX differentiates a softmax. `dp` takes the weights' cotangent, `dwide`, back through their
@@ -57,7 +73,8 @@ struct Case {
   std::string maxima = "maxima = $F$S broadcast(highest), dimensions={0,1,2}";
   std::string output = NormaliseFirst("e");
   std::string tail;
-  int kernels = 1;  // Of attention.
+  int kernels = 1;       // Of attention.
+  int term_kernels = 0;  // Those that give a value for each score.
 };
 
 std::string Text(const Case& c);

@@ -91,11 +91,31 @@ const std::vector<Piece>& Weighings() {
   return weighings;
 }
 
+// Each makes `maxima`, and then `out`.
+struct Shifting {
+  std::string maxima;
+  std::string output;
+};
+const std::vector<Shifting>& Shiftings() {
+  const std::string weigh = kWeigh;
+  const std::string sinks =
+      "corner = $F[$q,1] slice(bias), slice={[0:$q], [0:1]}  sinks = $F$R reshape(corner)";
+  const std::string gated = " masked = $F$S select(keep, p, zeros)  w = $T$S convert(masked)" +
+                            weigh.substr(weigh.find("\n  o ="));
+  static const std::vector<Shifting> shiftings = {
+      {kFiniteMaxima, kFromLogarithm + weigh},     {sinks + kSinkMaxima, kShareWithSink + weigh},
+      {kFiniteMaxima, kFromLogarithm + gated},     {sinks + kSinkMaxima, kShareWithSink + gated},
+      {kFiniteMaxima, "p = $F$S copy(e)" + weigh}, {kFiniteMaxima, NormaliseFirst("e")},
+  };
+  return shiftings;
+}
+
 struct Trial {
   Case c;
   Target target = TinyGpu();
   bool has_gradient = false;
   bool has_transposed_keys = false;
+  std::string results;  // Their shapes.
 };
 
 Trial RandomTrial(Dice& dice, uint64_t seed) {
@@ -133,6 +153,27 @@ Trial RandomTrial(Dice& dice, uint64_t seed) {
   c.output = weighing.text;
   c.tail = trial.has_gradient ? Gradient(masking.gradient, weighing.gradient)
                               : "all = ($T$O) tuple(out)";
+  trial.results =
+      trial.has_gradient ? "($T$O, $T[$b,$h,$q,$d], $T[$b,$h,$k,$d], $T[$b,$h,$k,$e])" : "($T$O)";
+  return trial;
+}
+
+// With exponentials that are not taken from the maximum. The totals are a result too, and so is a
+// gradient's sum over the batch.
+Trial ShiftedTrial(Dice& dice, uint64_t seed) {
+  Trial trial = RandomTrial(dice, seed);
+  Case& c = trial.c;
+  const Shifting& shifting = Shiftings()[seed / 2 % Shiftings().size()];
+  c.maxima = shifting.maxima;
+  c.output = shifting.output;
+  c.tail = "all = ($T$O, $F$R) tuple(out, total)";
+  trial.results = "($T$O, $F$R)";
+  if (!trial.has_gradient) return trial;
+  c.tail = Gradient(Maskings()[seed % Maskings().size()].gradient);
+  c.tail.replace(c.tail.find("all = "), std::string::npos,
+                 "dbias = $F[$q,$k] reduce(dkept, zero), dimensions={0,1}, to_apply=sum all = ");
+  trial.results = "($T$O, $F$R, $T[$b,$h,$q,$d], $T[$b,$h,$k,$e], $F[$q,$k])";
+  c.tail += trial.results + " tuple(out, total, dq, dv, dbias)";
   return trial;
 }
 
@@ -149,13 +190,9 @@ Module Exact(Case c) {
   return ParseOrDie(Text(c));
 }
 
-// Returning the exponentials keeps attention from being fused.
+// Returning the scores keeps attention from being fused.
 Module Unfused(Trial trial) {
-  trial.c.tail += " last = $F$S copy(e)  both_results = (" +
-                  std::string(trial.has_gradient ? "($T$O, $T[$b,$h,$q,$d], $T[$b,$h,$k,$d], "
-                                                   "$T[$b,$h,$k,$e])"
-                                                 : "($T$O)") +
-                  ", $F$S) tuple(all, last)";
+  trial.c.tail += " both_results = (" + trial.results + ", $F$S) tuple(all, x)";
   return ParseOrDie(Text(trial.c));
 }
 
@@ -274,9 +311,9 @@ double Rounding(const Case& c) {
   return c.type == "bf16" ? 0x1p-9 : 0x1p-12;
 }
 
-void RunTrial(uint64_t seed) {
+void RunTrial(Trial (*make)(Dice&, uint64_t), uint64_t seed) {
   Dice dice(seed);
-  const Trial trial = RandomTrial(dice, seed);
+  const Trial trial = make(dice, seed);
   const Case& c = trial.c;
   SCOPED_TRACE(fmt::format("seed {}: {} and {}, {} by {}, fill {}\n{}\n{}\n{}", seed, c.type,
                            c.softmax_type, c.queries, c.keys, c.fill, c.mask, c.scores,
@@ -310,7 +347,11 @@ void RunTrial(uint64_t seed) {
 }
 
 TEST(AttentionExtremesTest, IsAsGoodAsUnfused) {
-  for (uint64_t seed = 0; seed < 36; ++seed) RunTrial(seed);
+  for (uint64_t seed = 0; seed < 36; ++seed) RunTrial(RandomTrial, seed);
+}
+
+TEST(AttentionExtremesTest, IsAsGoodFromOtherShifts) {
+  for (uint64_t seed = 0; seed < 12; ++seed) RunTrial(ShiftedTrial, seed);
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ void ExpectAccurate(const Case& c, const Target& target) {
   const StatusOr<Compiled> compiled = Compile(module, {.target = target, .assemble = false});
   ASSERT_TRUE(compiled.ok()) << compiled.status();
   EXPECT_EQ(AttentionSteps(*compiled), c.kernels);
+  EXPECT_EQ(std::ranges::count(StepKinds(compiled->plan), "attention_terms"), c.term_kernels);
 
   const std::vector<Literal> arguments = NormalArguments(module);
   std::vector<Literal> wide_arguments;
@@ -163,6 +164,203 @@ TEST(AttentionTest, Gradient) {
   }
 }
 
+TEST(AttentionTest, ExponentialsFromAnyShiftTakeOneKernel) {
+  const std::string sinks = std::string(kCausal) +
+                            " sink = $F[$h] parameter(3)"
+                            " sinks = $F$R broadcast(sink), dimensions={1}";
+  const std::string weigh = kWeigh;
+  const std::string with_lse = "all = ($T$O, $F$R) tuple(out, lse)";
+  const auto joined = [&](std::string_view more) {
+    return fmt::format(R"(
+      column = $F[$b,$h,$q,1] reshape(sinks)
+      joined = $F[$b,$h,$q,91] concatenate(x, column), dimensions={{3}}
+      {}
+      most = $F$R reduce(logits, lowest), dimensions={{3}}, to_apply=max
+      mosts = $F[$b,$h,$q,91] broadcast(most), dimensions={{0,1,2}}
+      lower = $F[$b,$h,$q,91] subtract(logits, mosts)
+      powers = $F[$b,$h,$q,91] exponential(lower)
+      mass = $F$R reduce(powers, zero), dimensions={{3}}, to_apply=sum
+      masses = $F[$b,$h,$q,91] broadcast(mass), dimensions={{0,1,2}}
+      shares = $F[$b,$h,$q,91] divide(powers, masses)
+      p = $F$S slice(shares), slice={{[0:$b], [0:$h], [0:$q], [0:$k]}} {})",
+                       more, weigh);
+  };
+  const Case cases[] = {
+      {.why = "a returned logsumexp",
+       .maxima = kFiniteMaxima,
+       .output = kFromLogarithm + weigh,
+       .tail = with_lse},
+      {.why = "a logsumexp of rows of only -inf",
+       .mask = Band(1000, -70),
+       .fill = "-inf",
+       .maxima = kFiniteMaxima,
+       .output = kFromLogarithm + weigh,
+       .tail = with_lse},
+      {.why = "a logsumexp in bf16",
+       .softmax_type = "bf16",
+       .maxima = kFiniteMaxima,
+       .output = kFromLogarithm + weigh,
+       .tail = with_lse},
+      {.why = "the exponential of a log_softmax",
+       .output = "logarithm = $F$S log(totals)  logs = $F$S subtract(below, logarithm)"
+                 " p = $F$S exponential(logs)" +
+                 weigh},
+      {.why = "no maximum", .type = "f16", .maxima = "maxima = $F$S copy(zeros)"},
+      {.why = "no maximum, normalised last",
+       .maxima = "maxima = $F$S copy(zeros)",
+       .output = kNormaliseLast},
+      {.why = "a padded total",
+       .output = "padded = $F$S add(totals, scales)  p = $F$S divide(e, padded)" + weigh},
+      {.why = "a sink", .mask = sinks, .maxima = kSinkMaxima, .output = kShareWithSink + weigh},
+      {.why = "a sink as one more key",
+       .keys = 90,
+       .mask = sinks,
+       .output = joined("logits = $F[$b,$h,$q,91] copy(joined)")},
+      {.why = "a sink as one more key, and the maximum subtracted twice",
+       .keys = 90,
+       .mask = sinks,
+       .output = joined("first = $F$R reduce(joined, lowest), dimensions={3}, to_apply=max"
+                        " firsts = $F[$b,$h,$q,91] broadcast(first), dimensions={0,1,2}"
+                        " logits = $F[$b,$h,$q,91] subtract(joined, firsts)")},
+      {.why = "a rounded maximum, from which no total follows",
+       .maxima = "short = bf16$R convert(highest)  long = $F$R convert(short)"
+                 " maxima = $F$S broadcast(long), dimensions={0,1,2}",
+       .kernels = 3},
+  };
+  for (Case c : cases) {
+    c.queries = 100;
+    c.depth = c.width = 16;
+    ExpectAccurate(c, TinyGpu());
+  }
+  ExpectAccurate({.why = "decoding with a sink",
+                  .queries = 3,
+                  .keys = 500,
+                  .mask = sinks,
+                  .scores = "x = $F$S copy(scaled)",
+                  .maxima = kSinkMaxima,
+                  .output = kShareWithSink + weigh,
+                  .kernels = 2},
+                 H100());
+}
+
+TEST(AttentionTest, ScoresMayHaveAProductThatTheHeadsShare) {
+  Case c{.batch = 2, .queries = 70, .keys = 90, .depth = 16, .width = 16};
+  c.scores = R"(
+    near = $T[$b,$q,$h,24] parameter(3)  far = $T[$b,$k,24] parameter(4)
+    second = $F[$b,$k,$q,$h] dot(far, near), lhs_batch_dims={0}, lhs_contracting_dims={2},
+        rhs_batch_dims={0}, rhs_contracting_dims={3}
+    turned = $F$S transpose(second), dimensions={0,3,2,1}
+    small = $F$S multiply(turned, scales)  both = $F$S add(scaled, small)
+    x = $F$S select(keep, both, fills))";
+  constexpr int64_t kBytesOfAHead = 2048 * 2048 * 2;  // Of its scores in bf16.
+  const auto temp_bytes = [](Case large) {
+    large.queries = large.keys = 2048;
+    return Compile(ParseOrDie(Text(large)), {.assemble = false}).value().plan.temp_bytes();
+  };
+  ExpectAccurate(c, TinyGpu());
+  EXPECT_LT(temp_bytes(c), kBytesOfAHead);
+
+  c.scores.replace(c.scores.find("parameter(3)"), 12, "parameter(5)");
+  c.tail = Gradient() + R"(
+    dnear = $T[$b,$h,$q,24] dot(ds, far), lhs_batch_dims={0}, lhs_contracting_dims={3},
+        rhs_batch_dims={0}, rhs_contracting_dims={1}
+    dfar = $T[$b,$k,24] dot(ds, near), lhs_batch_dims={0}, lhs_contracting_dims={1,2},
+        rhs_batch_dims={0}, rhs_contracting_dims={2,1}
+    some = ($T[$b,$h,$q,$d], $T[$b,$h,$k,$d], $T[$b,$h,$q,24], $T[$b,$k,24])
+        tuple(dq, dk, dnear, dfar))";
+  c.kernels = 4;
+  ExpectAccurate(c, TinyGpu());
+  EXPECT_LT(temp_bytes(c), kBytesOfAHead);
+}
+
+TEST(AttentionTest, SumsABiasGradientOverAnyDimensions) {
+  const struct {
+    std::string_view summed, kept;
+    int kernels, term_kernels;
+  } sums[] = {{"0", "$h,$q,$k", 3, 1},
+              {"1", "$b,$q,$k", 3, 1},
+              {"0,1", "$q,$k", 3, 1},
+              {"1,2", "$b,$k", 4, 0},
+              {"0,2,3", "$h", 4, 0}};
+  for (const auto& [summed, kept, kernels, term_kernels] : sums) {
+    const std::string tail = fmt::format(
+        "size = $F$S abs(dkept)  dbias = $F[{1}] reduce(size, zero), dimensions={{{0}}},"
+        " to_apply=sum  some = ($T[$b,$h,$q,$d], $F[{1}]) tuple(dq, dbias)",
+        summed, kept);
+    ExpectAccurate({.why = std::string(summed),
+                    .batch = 3,
+                    .queries = summed == "0" ? 270 : 70,
+                    .keys = 75,
+                    .depth = 16,
+                    .width = 16,
+                    .scores = "bias = $F[$q,$k] parameter(4)"
+                              " biases = $F$S broadcast(bias), dimensions={2,3}"
+                              " biased = $F$S add(scaled, biases)"
+                              " x = $F$S select(keep, biased, fills)",
+                    .tail = Gradient() + " " + tail,
+                    .kernels = kernels,
+                    .term_kernels = term_kernels},
+                   TinyGpu());
+  }
+}
+
+TEST(AttentionTest, StoresOneValueOfTheScoresSizeForOtherUsers) {
+  const Case cases[] = {
+      {.why = "the weights", .tail = "all = ($T$O, $T$S) tuple(out, w)"},
+      {.why = "the weights with the keys first, in TF32",
+       .type = "f32",
+       .tail = "turned = $T[$b,$k,$h,$q] transpose(w), dimensions={0,3,1,2}"
+               " all = ($T$O, $T[$b,$k,$h,$q]) tuple(out, turned)"},
+      {.why = "a bias's gradient, of which an optimizer makes two results",
+       .tail = Gradient() + " step = $F$S multiply(dkept, fills)  moment = $F$S abs(dkept)"
+                            " some = ($T[$b,$h,$q,$d], $F$S, $F$S) tuple(dq, step, moment)",
+       .kernels = 3},
+  };
+  for (Case c : cases) {
+    c.queries = 70;
+    c.keys = 99;
+    c.term_kernels = 1;
+    ExpectAccurate(c, TinyGpu());
+  }
+}
+
+TEST(AttentionTest, WidensAMatrixForWeightsInF32) {
+  const std::string output = R"(
+    p = $F$S divide(e, totals)  wide = $F[$b,$k,$h,$e] convert(v)
+    out = $F[$b,$h,$q,$e] dot(p, wide), lhs_batch_dims={0,1}, lhs_contracting_dims={3},
+        rhs_batch_dims={0,2}, rhs_contracting_dims={1})";
+  for (const auto& [type, queries] : {std::pair("bf16", 70), {"f16", 70}, {"bf16", 1}}) {
+    // Whole numbers have exact scores, so all the error is that of the weights.
+    const Case c{.type = type,
+                 .queries = queries,
+                 .keys = 90,
+                 .depth = 16,
+                 .width = 24,
+                 .scores = "x = $F$S copy(scaled)",
+                 .output = output};
+    const Module module = ParseOrDie(Text(c));
+    const Compiled compiled = Compile(module, {.target = TinyGpu()}).value();
+    EXPECT_THAT(StepKinds(compiled.plan), testing::ElementsAre("attention"));
+    EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module), queries == 1 ? 0x1p-16 : 0x1p-11));
+  }
+}
+
+TEST(AttentionTest, SplitsTheQueriesOfFewKeys) {
+  const Case c{.heads = 1,
+               .queries = 2100,
+               .keys = 24,
+               .depth = 16,
+               .width = 16,
+               .mask = Band(1500, 0),
+               .tail = Gradient(),
+               .kernels = 4};
+  ExpectAccurate(c, TinyGpu());
+  const Compiled compiled = Compile(ParseOrDie(Text(c)), {.assemble = false}).value();
+  for (const launch::Kernel& kernel : compiled.plan.kernels()) {
+    EXPECT_TRUE(kernel.blocks() > 1 || !kernel.name().starts_with("attention"));
+  }
+}
+
 TEST(AttentionTest, FusesAGradientWhoseOutputIsNotNeeded) {
   const std::string tail = Gradient() + " some = ($T[$b,$h,$q,$d], $T[$b,$h,$k,$e]) tuple(dq, dv)";
   ExpectAccurate({.heads = 1, .tail = tail, .kernels = 4}, TinyGpu());
@@ -215,15 +413,11 @@ TEST(AttentionTest, RandomSpellingsFuseAndAreExact) {
 
 TEST(AttentionTest, LeavesNearMissesAlone) {
   const Case cases[] = {
-      {.why = "the weights are a result", .tail = "all = ($T$O, $T$S) tuple(out, w)"},
+      {.why = "the scores are a result", .tail = "all = ($T$O, $F$S) tuple(out, x)"},
+      {.why = "two values of the scores' size are results",
+       .tail = "all = ($T$O, $F$S, $T$S) tuple(out, e, w)"},
       {.why = "the maximum of another row",
        .maxima = "maxima = $F$S broadcast(highest), dimensions={0,1,3}"},
-      {.why = "the weights are summed over the queries",
-       .tail = "mass = $F$R reduce(p, zero), dimensions={2}, to_apply=sum"
-               " all = ($T$O, $F$R) tuple(out, mass)"},
-      {.why = "the maximum is rounded and the scores are not",
-       .maxima = "short = bf16$R convert(highest)  long = $F$R convert(short)"
-                 " maxima = $F$S broadcast(long), dimensions={0,1,2}"},
       {.why = "a softmax that weighs nothing by itself",
        .output = "share = $F$S divide(e, totals)  p = $F$S subtract(share, scales)" +
                  std::string(kWeigh)},
