@@ -71,10 +71,17 @@ class AttentionMaker {
   }
 
  private:
+  // Some forms are fused only then.
+  bool HasLargeScores() const {
+    const int64_t queries = sizes_[kGroup] * sizes_[kQuery];
+    return 4 * queries * sizes_[kKey] >=
+           std::max(sizes_[kDepth], sizes_[kWidth]) * (queries + sizes_[kKey]);
+  }
+
   // The exponentials and their totals.
   std::pair<Instruction*, Labelled> Softmax() {
     const int64_t keys = scores_.PlacesOf({kKey})[0];
-    const int64_t form = dice_.Below(8);
+    const int64_t form = HasLargeScores() ? dice_.Below(6) : -1;
     Labelled x = scores_;
     Instruction* sink = Spread(Input(Type::kF32, {kHead}, -3, 3), x);
     sink = b_.SliceInDim(b_.Mul(sink, b_.Like(sink, kStep)), keys, 0, 1);
@@ -99,6 +106,7 @@ class AttentionMaker {
 
   // A value for each score, summed over some dimensions or over none.
   void KeepTerms(Instruction* terms, double bound) {
+    if (!HasLargeScores()) return;
     const Dims summed = dice_.OneIn(4) ? Dims() : dice_.Subset(terms->shape.rank());
     s_.Keep({summed.empty() ? terms : b_.Sum(terms, summed),
              bound * Product(Pick(terms->dims(), summed))});

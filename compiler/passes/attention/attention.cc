@@ -73,7 +73,7 @@ class AttentionRewriter {
         replacements_(replacements),
         query_frame_{pattern.batch, pattern.queries} {}
 
-  // Replaces nothing if one of the kernels would not fit the GPU.
+  // Replaces nothing if one of the kernels would not fit the GPU, or would not pay.
   void Rewrite() {
     std::vector<Pass> passes;
     Pass forward = OverKeys(pattern_.score_products, {});
@@ -99,6 +99,12 @@ class AttentionRewriter {
     const auto fits = [&](const Pass& pass) { return Fits(pass.operands, target_); };
     if (!fits(forward) || !std::ranges::all_of(passes, fits)) return;
 
+    const auto sums_no_row = [](const Pass& pass) {
+      return pass.terms != nullptr && (pass.gives_terms() || !pass.is_by_query());
+    };
+    const bool splits_shifted = splits_ > 1 && pattern_.output && pattern_.output->shifted;
+    if ((splits_shifted || std::ranges::any_of(passes, sums_no_row)) && !AreScoresLarge()) return;
+
     ReplaceForward(forward);
     for (Pass& pass : passes) ReplaceGivenMaxima(pass);
   }
@@ -121,6 +127,14 @@ class AttentionRewriter {
     Instruction* framed;
     Instruction* sizes = nullptr;  // Of the largest feature at each position.
   };
+
+  // Whether storing the scores would cost more than another pass over the queries and keys.
+  // Unfused, a score takes about four times the traffic of a matrix's element.
+  bool AreScoresLarge() const {
+    const double queries = pattern_.queries.size;
+    const double keys = pattern_.keys.size;
+    return 4 * queries * keys >= pattern_.products[0].features * (queries + keys);
+  }
 
   Frame MatrixFrame(const Digit& positions, int64_t features) const {
     return {pattern_.batch, positions, {Role::kFeature, features}};

@@ -146,7 +146,7 @@ class Matcher {
     FindShifted();
     if (pattern_.exponential.value == nullptr && pattern_.shifted.empty()) return {};
     for (const Placed& dot : DotsBehind(SinkOperands())) {
-      if (pattern_.products.size() > pattern_.score_products || !AddProduct(dot)) return {};
+      if (!AddProduct(dot)) return {};
     }
     if (maximum_.value != nullptr && !OnlyLeadsTo(maximum_.value, pattern_.exponential.value)) {
       if (!DropGradientOfMaximum() || !pattern_.shifted.empty()) pattern_.maximum = maximum_;
@@ -669,8 +669,13 @@ class Matcher {
 
   // How many of the products it takes to compute the member.
   size_t ProductsOf(const Placed& member) const {
-    const bool needs_last = Sources({member.value}).contains(pattern_.products.back().result.value);
-    return needs_last ? pattern_.products.size() : pattern_.score_products;
+    const Set sources = Sources({member.value});
+    size_t count = pattern_.products.size();
+    while (count > pattern_.score_products &&
+           !sources.contains(pattern_.products[count - 1].result.value)) {
+      --count;
+    }
+    return count;
   }
 
   // The members that these are computed from, themselves included.

@@ -209,7 +209,7 @@ class MaskedElement {
       case Opcode::kNegate:
         return Negated(*a);
       case Opcode::kExp:
-        return Bounds{0, a->high <= -kVanishingDistance ? 0 : 2 * std::exp(a->high)};
+        return Bounds{0, 2 * std::exp(a->high)};
       case Opcode::kMaximum:
         return Bounds{std::max(a->low, b->low), std::max(a->high, b->high)};
       case Opcode::kMinimum:

@@ -164,6 +164,7 @@ Trial ShiftedTrial(Dice& dice, uint64_t seed) {
   Trial trial = RandomTrial(dice, seed);
   Case& c = trial.c;
   const Shifting& shifting = Shiftings()[seed / 2 % Shiftings().size()];
+  c.queries = std::max(c.queries, 5);  // With fewer, these are not worth fusing.
   c.maxima = shifting.maxima;
   c.output = shifting.output;
   c.tail = "all = ($T$O, $F$R) tuple(out, total)";

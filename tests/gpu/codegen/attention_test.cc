@@ -233,7 +233,7 @@ TEST(AttentionTest, ExponentialsFromAnyShiftTakeOneKernel) {
     ExpectAccurate(c, TinyGpu());
   }
   ExpectAccurate({.why = "decoding with a sink",
-                  .queries = 3,
+                  .queries = 9,
                   .keys = 500,
                   .mask = sinks,
                   .scores = "x = $F$S copy(scaled)",
@@ -414,6 +414,9 @@ TEST(AttentionTest, RandomSpellingsFuseAndAreExact) {
 TEST(AttentionTest, LeavesNearMissesAlone) {
   const Case cases[] = {
       {.why = "the scores are a result", .tail = "all = ($T$O, $F$S) tuple(out, x)"},
+      {.why = "the weights of one query are a result, and far smaller than the keys",
+       .queries = 1,
+       .tail = "all = ($T$O, $T$S) tuple(out, w)"},
       {.why = "two values of the scores' size are results",
        .tail = "all = ($T$O, $F$S, $T$S) tuple(out, e, w)"},
       {.why = "the maximum of another row",
