@@ -36,7 +36,7 @@ std::vector<NodeId> NeededNodes(const Kernel& kernel) {
     std::ranges::copy(function.results, back_inserter(roots));
   };
   for (const Store& store : kernel.stores) add(store.combiner);
-  for (const Store& store : kernel.riders)
+  for (const Store& store : kernel.riders.stores)
     std::ranges::copy(Roots(kernel.graph, store), back_inserter(roots));
   for (const Reduction& reduction : kernel.reductions) {
     add(reduction.function);
@@ -83,7 +83,7 @@ std::vector<std::string> OperationNames(const Kernel& kernel) {
   }
   // `hlo-run --check` learns from these how to read the kernel's outputs.
   for (const Store& store : kernel.stores) add(kernel.graph[store.value].type, "store");
-  for (const Store& store : kernel.riders) add(kernel.graph[store.value].type, "store");
+  for (const Store& store : kernel.riders.stores) add(kernel.graph[store.value].type, "store");
   for (const Kernel& part : kernel.parts) {
     for (std::string& name : OperationNames(part)) {
       if (std::ranges::count(names, name) == 0) names.push_back(std::move(name));

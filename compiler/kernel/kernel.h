@@ -41,15 +41,22 @@ struct Store {
   Function combiner;
 };
 
+// Work on scalars that is not worth a launch of its own. A kernel's first thread does it, whatever
+// the schedule.
+struct Riders {
+  std::vector<Store> stores;
+  // How many of the kernel's arrays are theirs. Those are the last, and no schedule sees them.
+  int64_t inputs = 0;
+  int64_t outputs = 0;
+};
+
 struct Kernel {
   int64_t inputs = 0;
   int64_t outputs = 0;
   Graph graph;
   std::vector<Reduction> reductions;  // Each after those that it depends on.
   std::vector<Store> stores;
-  // Work on scalars that is not worth a launch of its own. The first thread does it, whatever the
-  // schedule.
-  std::vector<Store> riders;
+  Riders riders;
 
   // Loads that the schedule treats specially.
   std::vector<NodeId> transposed;  // They pass through a tile of shared memory.

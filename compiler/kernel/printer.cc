@@ -34,7 +34,7 @@ class KernelPrinter {
       Line("out{}[{}] = {}{}{}", store.output, Text(store.index), Text(store.value), by,
            If(store.guard));
     }
-    for (const Store& store : kernel_.riders)
+    for (const Store& store : kernel_.riders.stores)
       Line("out{}[{}] = {}, once", store.output, Text(store.index), Text(store.value));
     for (size_t i = 0; i < kernel_.arrays.size(); ++i) {
       constexpr std::string_view kSpaces[] = {"global, parameter", "shared, at", "private, at"};

@@ -50,7 +50,7 @@ void Fields(Io& io, T& x) {
     static_assert(std::is_same_v<Plain, Kernel>);
     io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.transposed, x.held, x.prefetches,
        x.attention, x.schedule, x.blocks, x.threads, x.dynamic_shared_bytes, x.copies, x.phases,
-       x.parts, x.arrays, x.riders);
+       x.parts, x.arrays, x.riders.stores, x.riders.inputs, x.riders.outputs);
   }
 }
 

@@ -32,7 +32,7 @@ const Kernel* SingleKernel(const DraftStep& step) {
 bool CanRide(const DraftStep& step) {
   const Kernel* kernel = SingleKernel(step);
   const auto* schedule = kernel ? std::get_if<ElementwiseSchedule>(&kernel->schedule) : nullptr;
-  return schedule != nullptr && schedule->elements == 1 && kernel->riders.empty() &&
+  return schedule != nullptr && schedule->elements == 1 && kernel->riders.stores.empty() &&
          NeededNodes(*kernel).size() <= kMaxNodes;
 }
 
@@ -55,12 +55,14 @@ bool MayOverwrite(const DraftStep& step, const BufferIds& buffers) {
 void Seat(const DraftStep& rider, DraftStep& host) {
   const KernelStep& launch = *host.as<KernelStep>();
   Kernel kernel = *launch.kernel;
-  std::vector<Store> stores = std::exchange(kernel.stores, std::move(kernel.riders));
+  std::vector<Store> stores = std::exchange(kernel.stores, std::move(kernel.riders.stores));
   Transcribe(*rider.as<KernelStep>()->kernel, kernel, std::array{Index(0)},
              [&](MemoryAccess& x) { x.array += x.is_store ? kernel.outputs : kernel.inputs; });
-  kernel.riders = std::exchange(kernel.stores, std::move(stores));
+  kernel.riders.stores = std::exchange(kernel.stores, std::move(stores));
   kernel.inputs += std::ssize(rider.inputs);
   kernel.outputs += std::ssize(rider.outputs);
+  kernel.riders.inputs += std::ssize(rider.inputs);
+  kernel.riders.outputs += std::ssize(rider.outputs);
   host.action = KernelStep(std::move(kernel), launch.extents);
   for (const auto& pair : rider.shareable) {
     if (!Has(host.inputs, pair.first)) host.shareable.push_back(pair);

@@ -84,8 +84,8 @@ Work WorkOf(const Kernel& kernel, const Dims& extents, const Target& target) {
   const double blocks_each = 1.0 * kernel.blocks * kernel.copies / target.multiprocessors;
   const double waves = std::max(std::ceil(blocks_each) / launch.ResidentBlocks(), 1.0);
   work.busy = std::max(blocks_each, 1e-9) / std::max(std::ceil(blocks_each), 1.0);
-  work.round_trips =
-      std::max(waves * launch.round_trips, launch.round_trips + (kernel.riders.empty() ? 0 : 1));
+  work.round_trips = std::max(waves * launch.round_trips,
+                              launch.round_trips + (kernel.riders.stores.empty() ? 0 : 1));
   work.serial_cycles = waves * launch.cycles + (waves - 1) * kBlockStartCycles;
   work.registers = launch.registers;
   work.arrays = ForEachCopy(work.arrays, kernel);

@@ -58,7 +58,8 @@ void Count(LaunchCounter& launch, const LockedScatterSchedule& schedule) {
   launch.round_trips += kRoundTrips * std::max(at_once / schedule.locks - 1, 0.0);
   launch.work.atomic_cycles +=
       kRoundTrips * schedule.elements / (kAtomicsPerCycle * launch.rates.multiprocessors);
-  launch.work.arrays.back() = Traffic::Of(4.0 * schedule.locks);
+  launch.work.arrays[launch.kernel.inputs + launch.kernel.stores.size()] =
+      Traffic::Of(4.0 * schedule.locks);
 }
 
 }  // namespace hlod::timing

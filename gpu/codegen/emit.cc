@@ -25,10 +25,7 @@ StatusOr<std::string> EmitPtx(std::string_view description, const Target& target
     if (kernel.blocks * kernel.copies * kernel.threads <= target.resident_threads())
       ir.Asm("griddepcontrol.launch_dependents;", {}, {});
   }
-  if (!kernel.riders.empty()) {
-    emitter.If(kernel.graph.IsBelow(emitter.block() + emitter.thread(), 1),
-               [&] { emitter.EmitStores(kernel.riders); });
-  }
+  emitter.EmitRiders();
   std::visit([&](const auto& schedule) { EmitSchedule(emitter, schedule); }, kernel.schedule);
   ASSIGN_OR_RETURN(LLVMOpaqueModule* const module, ir.Finish());
   return CompileToPtx(module, target.sm, libdevice, llvm_ir);

@@ -372,6 +372,16 @@ void Emitter::EmitStoresAt(std::span<Point> points) {
   EmitStores(stores);
 }
 
+void Emitter::EmitRiders() {
+  const Riders riders = std::exchange(kernel_.riders, {});
+  if (riders.stores.empty()) return;
+  If(graph().IsBelow(block_ + thread_, 1), [&] { EmitStores(riders.stores); });
+  const auto end_of_inputs = pointers_.begin() + kernel_.inputs;
+  pointers_.erase(end_of_inputs - riders.inputs, end_of_inputs);
+  kernel_.inputs -= riders.inputs;
+  kernel_.outputs -= riders.outputs;
+}
+
 SharedArrays::SharedArrays(Emitter& emitter, const std::vector<Type>& types, int64_t length)
     : emitter_(&emitter), types_(types) {
   for (const Type type : types) arrays_.push_back(emitter.ir().Shared(length * ByteWidth(type)));

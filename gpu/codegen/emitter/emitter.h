@@ -67,6 +67,8 @@ class Emitter {
   void EmitStores(std::span<const Store> stores);
   // All of the kernel's stores, at each of the points.
   void EmitStoresAt(std::span<Point> points);
+  // Afterwards the kernel is as it was before they were seated.
+  void EmitRiders();
 
   void If(NodeId condition, absl::FunctionRef<void()> body);
   Values IfElse(NodeId condition, absl::FunctionRef<Values()> if_true,

@@ -14,6 +14,8 @@ using testing::Not;
 
 constexpr std::string_view kCallees = R"(
   add { a = s32[] parameter(0)  b = s32[] parameter(1)  ROOT r = add(a, b) }
+  add_two { a = s32[] parameter(0)  b = s32[] parameter(1)
+            ROOT r = tuple(add(a, s32[] parameter(2)), add(b, s32[] parameter(3))) }
   less { a = s32[] parameter(0)  b = s32[] parameter(1)  ROOT r = compare(a, b), direction=LT })";
 
 Module Donating(std::string_view callees, std::string_view entry) {
@@ -222,6 +224,14 @@ TEST(InPlaceTest, NoLaunchOnlyCounts) {
     sorted = sort(multiply(x, all)), dimensions={1}, to_apply=less
     y = add(sorted, all)  next = dynamic-update-slice(stack, y, i, zero))"),
             "radix_sort elementwise");
+  // The last kernel takes its last output for its locks.
+  EXPECT_THAT(StepsOfCountedLoop(5, R"(
+    next = dynamic-update-slice(stack, x, i, zero)  row = slice(next), slice={[1:2],[0:90]}
+    at = s32[90] reshape(row)
+    both = scatter(x, row, at, at, at), update_window_dims={}, inserted_window_dims={0,1},
+        scatter_dims_to_operand_dims={1}, index_vector_dim=1, to_apply=add_two
+    y = get-tuple-element(both), index=0)"),
+              testing::EndsWith("locked_scatter"));
 }
 
 TEST(InPlaceTest, TheGradientOfARectifierKeepsOnlyItsResult) {
