@@ -54,6 +54,7 @@ int64_t NodeCost(const Graph& graph, const Node& node) {
     return graph[node.operands[operand]].opcode == wanted;
   };
   if (opcode == kOr && is(0, kShiftLeft) && is(1, kShiftRightLogical)) return -1;
+  if (opcode == kConvert && IsInteger(type) && BitWidth(type) <= 16 && IsFloat(node.type)) return 3;
   const bool is_by_constant =
       node.operands[1] != kNoNode && graph[node.operands[1]].kind == Node::kConstant;
   if (IsInteger(type) && (opcode == kDivide || opcode == kRemainder))

@@ -37,8 +37,8 @@ std::span<Instruction* const> UpdatedOperands(const Instruction& instruction) {
 
 std::span<Instruction* const> FusedOperands(const Instruction& instruction) {
   using enum Opcode;
-  constexpr Opcode kKernels[] = {kAttention, kDot, kDynamicUpdateSlice, kPrefix, kReduce, kScatter,
-                                 kSort,      kTopK};
+  constexpr Opcode kKernels[] = {
+      kAttention, kDot, kDynamicUpdateSlice, kPrefix, kRaggedDot, kReduce, kScatter, kSort, kTopK};
   if (!IsFusible(instruction) && std::ranges::count(kKernels, instruction.opcode) == 0) return {};
   return std::span(instruction.operands).subspan(UpdatedOperands(instruction).size());
 }

@@ -21,6 +21,13 @@ int64_t SaturatedValue(const Node& constant) {
   return constant.immediate < 0 ? std::numeric_limits<int64_t>::max() : constant.immediate;
 }
 
+bool IsExactHalfOfByte(const Graph& graph, const Node& node) {
+  if (node.kind != Node::kOp || node.opcode != Opcode::kConvert) return false;
+  const Type from = graph[node.operands[0]].type;
+  return BitWidth(from) <= 8 &&
+         (node.type == Type::kBF16 || (node.type == Type::kF16 && IsInteger(from)));
+}
+
 }  // namespace
 
 bool FitsS32(Range range) {
@@ -100,6 +107,10 @@ std::optional<NodeId> Graph::FoldOp(const Node& node) {
       if (a == kFalse) return c;
       break;
     case Opcode::kConvert:
+      // A dequantised weight skips the half that holds it exactly.
+      if (node.type == Type::kF32 && IsExactHalfOfByte(*this, first))
+        return Convert(first.operands[0], Type::kF32);
+      [[fallthrough]];
     case Opcode::kBitcastConvert:
       if (first.type == node.type) return a;
       break;

@@ -50,6 +50,12 @@ int64_t Extent(const Matrix& matrix, int64_t rows, int64_t columns) {
 bool SupportsTypes(const Matmul& matmul, int sm) {
   const uint32_t in = matmul.lhs().type();
   const uint32_t out = matmul.result().type();
+  if (TakesScale(matmul)) {
+    const uint32_t other = matmul.rhs().type();
+    return sm >= 89 && IsOneOf(other, {Type::kF8E4M3FN, Type::kF8E5M2}) &&
+           (in != other || IsOneOf(in, {Type::kF8E4M3FN})) &&
+           IsOneOf(out, {Type::kF16, Type::kBF16, Type::kF32});
+  }
   if (in != matmul.rhs().type()) return false;
   if (IsOneOf(in, {Type::kF32, Type::kF64})) return out == in;
   if (IsOneOf(in, {Type::kS8})) return IsOneOf(out, {Type::kS32}) && sm >= 80;
@@ -82,13 +88,13 @@ bool ResultsAreDisjoint(const Matmul& matmul) {
          (matmul.batch() - 1) * stride + contiguous <= order.leading_dimension;
 }
 
-// The integer kernels sum along contiguous memory in both operands, and want whole vectors. With so
-// few terms no sum overflows.
-bool SuitsIntegerKernels(const Matmul& matmul) {
+// The kernels for bytes sum along contiguous memory in both operands, and want whole vectors. With
+// so few terms no sum of integers overflows.
+bool SuitsByteKernels(const Matmul& matmul) {
   return matmul.lhs().column_stride() == 1 && matmul.rhs().row_stride() == 1 &&
          matmul.result().column_stride() == 1 && matmul.m() % kLibraryAlignment == 0 &&
          matmul.n() % kLibraryAlignment == 0 && matmul.k() % kLibraryAlignment == 0 &&
-         matmul.k() < (1 << 17);
+         (TakesScale(matmul) || matmul.k() < (1 << 17));
 }
 
 // The dimensions of x, w and y.
@@ -125,6 +131,7 @@ LibraryBufferSizes SizesOf(const Matmul& matmul) {
       {bytes(matmul.lhs(), matmul.m(), matmul.k()), bytes(matmul.rhs(), matmul.k(), matmul.n())},
       {bytes(matmul.result(), matmul.m(), matmul.n()), 0}};
   if (matmul.has_bias()) sizes.inputs.push_back(matmul.n() * Width(matmul.result().type()));
+  if (TakesScale(matmul)) sizes.inputs.push_back(ByteWidth(Type::kF32));
   return sizes;
 }
 
@@ -210,6 +217,10 @@ std::optional<MatrixOrder> OrderOf(const Matrix& matrix, int64_t rows, int64_t c
   return std::nullopt;
 }
 
+bool TakesScale(const Matmul& matmul) {
+  return IsOneOf(matmul.lhs().type(), {Type::kF8E4M3FN, Type::kF8E5M2});
+}
+
 bool LibrarySupports(const Matmul& matmul, int sm) {
   const int64_t batch = matmul.batch();
   if (!SupportsTypes(matmul, sm) || !InRange(batch, 1, kMaxMatmulBatch) ||
@@ -218,9 +229,9 @@ bool LibrarySupports(const Matmul& matmul, int sm) {
   }
   // Only the kernels for aligned matrices are sure to have epilogues.
   const bool epilogue = matmul.has_bias() || matmul.activation() != Matmul::NONE;
-  const bool is_integer = IsOneOf(matmul.lhs().type(), {Type::kS8});
-  if (is_integer && !SuitsIntegerKernels(matmul)) return false;
-  const int64_t alignment = epilogue || is_integer ? kLibraryAlignment : 1;
+  const bool has_bytes = Width(matmul.lhs().type()) == 1;
+  if (has_bytes && !SuitsByteKernels(matmul)) return false;
+  const int64_t alignment = epilogue || has_bytes ? kLibraryAlignment : 1;
   if (!SupportsMatrix(matmul.lhs(), batch, matmul.m(), matmul.k(), alignment) ||
       !SupportsMatrix(matmul.rhs(), batch, matmul.k(), matmul.n(), alignment) ||
       !SupportsMatrix(matmul.result(), batch, matmul.m(), matmul.n(), alignment) ||

@@ -17,6 +17,9 @@ inline constexpr int64_t kLibraryAlignment = 16;
 
 // Each matrix may be row- or column-major, and an operand's batch stride may be 0. A bias or an
 // activation needs a row-major result.
+// Whether it is a product of fp8, whose third input is an f32 that multiplies its sums.
+bool TakesScale(const launch::Matmul& matmul);
+
 bool LibrarySupports(const launch::Matmul& matmul, int sm);
 bool LibrarySupports(const launch::Convolution& convolution, int sm);
 bool LibrarySupports(const launch::Fft& fft, int sm);

@@ -80,6 +80,7 @@ bool IsCoreOpcode(const Instruction& instruction) {
                                 kOutfeed,
                                 kParameter,
                                 kPrefix,
+                                kRaggedDot,
                                 kReduce,
                                 kReplicaId,
                                 kRngGetAndUpdateState,
@@ -132,14 +133,23 @@ Status VerifyControlFlow(const Instruction& control) {
 Status VerifyDot(const Instruction& dot) {
   const Shape& lhs = dot.operands[0]->shape;
   const Shape& rhs = dot.operands[1]->shape;
-  CORE_RULE(lhs.rank() == 3 && rhs.rank() == 3 && dot.list(Attr::kLhsBatchDims) == Dims{0} &&
+  const Dims& groups = dot.list(Attr::kRhsGroupDims);
+  const int64_t more = std::ssize(groups);
+  CORE_RULE(lhs.rank() == 3 && rhs.rank() == 3 + more && dot.list(Attr::kLhsBatchDims) == Dims{0} &&
                 dot.list(Attr::kRhsBatchDims) == Dims{0} &&
                 dot.list(Attr::kLhsContractingDims) == Dims{2} &&
-                dot.list(Attr::kRhsContractingDims) == Dims{1},
-            "a dot is [B,M,K] x [B,K,N]");
+                dot.list(Attr::kRhsContractingDims) == Dims{1 + more} && groups == Dims(more, 1),
+            "a dot is [B,M,K] x [B,K,N], or x [B,G,K,N] for groups of rows");
+  CORE_RULE(dot.opcode == Opcode::kDot ||
+                (dot.operands[2]->shape.rank() == 2 && dot.list(Attr::kLhsRaggedDims) != Dims{0}),
+            "each matrix of a ragged dot has its own groups of rows or of terms");
   CORE_RULE(
       IsFloat(lhs.type) ? BitWidth(lhs.type) >= 16 : IsInteger(lhs.type) && BitWidth(lhs.type) >= 8,
       "a dot takes floats of 16 bits or more, or integers of 8 or more");
+  if (BitWidth(lhs.type) == 8 && IsInteger(rhs.type) && BitWidth(rhs.type) == 8 &&
+      IsInteger(dot.type()) && BitWidth(dot.type()) == 32) {
+    return OkStatus();  // Bytes may be signed or not, each side as it likes.
+  }
   CORE_RULE(lhs.type == rhs.type, "a dot's operands have one type");
   CORE_RULE(dot.type() == lhs.type || (Info(dot.type()).kind == Info(lhs.type).kind &&
                                        BitWidth(dot.type()) > BitWidth(lhs.type)),
@@ -191,7 +201,7 @@ Status VerifyInstruction(const Instruction& instruction, int64_t copies) {
   if (IsControlFlow(opcode)) return VerifyControlFlow(instruction);
   for (const Computation* callee : instruction.called) RETURN_IF_ERROR(CheckElementwise(*callee));
   if (Has(opcode, kCollective)) return VerifyCollective(instruction, copies);
-  if (opcode == Opcode::kDot) return VerifyDot(instruction);
+  if (IsDot(instruction)) return VerifyDot(instruction);
   if (opcode == Opcode::kReduce) return VerifyReduce(instruction);
   CORE_RULE(opcode != Opcode::kOptBarrier || IsFlatTuple(*instruction.operands[0]),
             "a barrier takes a flat `tuple`");
@@ -217,6 +227,7 @@ bool AreNeighbours(const Dims& dims, const Dims& listed) {
 Status VerifyForSchedules(const Instruction& x, const Target& target) {
   switch (x.opcode) {
     case Opcode::kDot:
+    case Opcode::kRaggedDot:
       CORE_RULE(x.attributes.as<ProductKernel>(Attr::kProductKernel) == KernelFor(x, target),
                 "each dot has the kernel that suits it");
       break;
@@ -224,6 +235,9 @@ Status VerifyForSchedules(const Instruction& x, const Target& target) {
       CORE_RULE(LibrarySupports(LibraryCallOf(x), target.sm), "a library takes each call");
       break;
     case Opcode::kReduce:
+      CORE_RULE(!IsPairReduction(x) ||
+                    (x.operands[0]->shape.rank() == 4 && x.list(Attr::kDimensions) == Dims{3}),
+                "a reduction over pairs takes [B,M,N,K]");
       CORE_RULE(
           AreNeighbours(x.operands[0]->dims(), x.list(Attr::kDimensions)) && AxisOf(x).along > 1,
           "a reduction runs along one axis");

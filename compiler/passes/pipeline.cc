@@ -123,6 +123,9 @@ Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target&
       core, observer,
       {
           {"fuse-attention", [&](Module& m) { return FuseAttention(m, config, target); }},
+          {"shape-pair-reductions", [&](Module& m) { return ShapePairReductions(m, target); }},
+          {"split-operands", [&](Module& m) { return SplitOperands(m, target); }},
+          {"factor-out-scales", [&](Module& m) { return FactorOutScales(m, config); }},
           {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
           {"shape-scatters", [&](Module& m) { return ShapeScatters(m, target); }},
           {"split-scans", [&](Module& m) { return SplitScans(m, target); }},

@@ -60,6 +60,8 @@ class StepMaker {
       return AfterCopies(members, {FusedKernel(scope_, members, is_needed)});
     switch (instruction.opcode) {
       case Opcode::kDot:
+      case Opcode::kRaggedDot:
+      case Opcode::kReduce:  // Over pairs.
         return DraftSequence{DotKernel(scope_, members, is_needed)};
       case Opcode::kScatter:
         return AfterCopies(members, ScatterKernels(scope_, instruction));

@@ -3,65 +3,102 @@
 #include <array>
 #include <cmath>
 
+#include "compiler/kernel/costs.h"
+#include "compiler/kernel/product_operands.h"
 #include "compiler/timing/launch_counter.h"
 
 namespace hlod::timing {
 namespace {
 
-enum Variable : uint8_t { kBatch, kM, kN, kK };
+using enum ProductExtents::Variable;
 constexpr int64_t kVectorBytes = 16;
 
 struct Tiles {
   std::array<int64_t, 2> sides;  // Along m and n.
   int64_t depth;                 // Of one turn.
   std::array<bool, 2> runs_along_k;
-  int64_t vector;  // Neighbours of an operand that a thread loads.
+  std::array<int64_t, 2> vectors;  // Neighbours of each operand that a thread loads.
+  int64_t matrices = 1;            // Of a block.
+  int64_t results_across = 4;      // The lanes that store side by side.
 };
 
 Type TermType(const Kernel& kernel) { return kernel.graph[kernel.reductions[0].terms[0]].type; }
 
+// The mean over all blocks. Groups are taken to be of like size, and to end half way into a tile.
+double TurnsOf(const ProductExtents& product, const Tiles& tiles) {
+  if (product.ragged == kK) return 1.0 * product.k / product.groups / tiles.depth + 0.5;
+  const double turns = CeilDiv(product.k, tiles.depth);
+  if (product.ragged == 0) return turns;
+  const double full = 1.0 * product.m / tiles.sides[0];
+  const double working =
+      std::max<double>(full + product.groups / 2.0, std::min(product.groups, product.m));
+  return turns * std::min(working / product.Tiles(tiles.sides[0], tiles.sides[1]).along_m, 1.0);
+}
+
+int LoadDepthAlongK(const Graph& graph, std::span<const NodeId> roots) {
+  std::vector<int> depths(graph.nodes().size());
+  for (const NodeId id : graph.Reachable(roots)) {
+    graph.ForEachOperand(id, [&](NodeId x) { depths[id] = std::max(depths[id], depths[x]); });
+    if (graph[id].kind == Node::kLoad && (graph[id].variables & OnlyVariable(kK)) != 0)
+      ++depths[id];
+  }
+  return std::ranges::max(depths);
+}
+
 // Counts the loads of both operands' tiles and the stores of the result's. Returns the turns.
-double AddTiles(LaunchCounter& launch, const Tiles& tiles) {
+double AddTiles(LaunchCounter& launch, const ProductExtents& product, const Tiles& tiles) {
   const Kernel& kernel = launch.kernel;
-  const Dims& extents = launch.extents;
-  const double turns = CeilDiv(extents[kK], tiles.depth);
+  const double turns = TurnsOf(product, tiles);
+  const ProductTiles counts = product.Tiles(tiles.sides[0], tiles.sides[1]);
+  const int read_again = product.RowsComeFirst(counts) ? 0 : 1;
   for (const int side : {0, 1}) {
     const int64_t free = kM + side;
+    const int64_t vector = tiles.vectors[side];
     Sweep sweep = launch.WholeGraph();
-    sweep.roots = {kernel.reductions[0].terms[side]};
+    sweep.roots = TiledOperands(kernel)[side];
     sweep.stores.clear();
     sweep.along = tiles.runs_along_k[side] ? kK : free;
-    sweep.vector = tiles.vector;
+    sweep.vector = vector;
     const int64_t run = tiles.runs_along_k[side] ? tiles.depth : tiles.sides[side];
-    sweep.lanes = std::clamp<int64_t>(run / tiles.vector, 1, kWarpSize);
+    sweep.lanes = std::clamp<int64_t>(run / vector, 1, kWarpSize);
     sweep.across = {tiles.runs_along_k[side] ? free : kK, 1};
-    sweep.each[sweep.along] = tiles.vector;
-    sweep.each[kK] *= turns * tiles.depth * tiles.sides[side] / tiles.vector / kernel.threads;
+    sweep.each[sweep.along] = vector;
+    sweep.each[kK] *=
+        turns * tiles.matrices * tiles.depth * tiles.sides[side] / vector / kernel.threads;
     sweep.repeats_late = false;
     const double earlier_trips = launch.round_trips;
     const std::vector<Traffic> before = launch.work.arrays;
-    launch.Add(sweep, turns);
-    // The operands are loaded side by side.
-    launch.round_trips = std::max(launch.round_trips - earlier_trips, earlier_trips);
+    // Only loads that move along k are waited for in every turn, the two operands' side by side.
+    const int depth = launch.Add(sweep, turns).load_depth;
+    const double repeated = 1.0 * LoadDepthAlongK(kernel.graph, sweep.roots) / std::max(depth, 1);
+    launch.round_trips =
+        std::max((launch.round_trips - earlier_trips - depth) * repeated + depth, earlier_trips);
 
-    // Blocks go along n first, so each wave of them reads the right operand anew.
-    const double per_matrix = 1.0 * kernel.blocks / extents[kBatch];
+    // Each wave of blocks reads the smaller operand anew, unless it has groups of its own.
+    if (side != read_again || product.ragged == kM) continue;
     const double waves = std::min<double>(
-        std::ceil(per_matrix / (launch.ResidentBlocks() * launch.rates.multiprocessors)),
-        CeilDiv(extents[kM], tiles.sides[0]));
-    for (size_t a = 0; a < before.size() && side == 1; ++a) {
+        std::ceil(counts.count() / (launch.ResidentBlocks() * launch.rates.multiprocessors)),
+        side == 0 ? counts.along_n : counts.along_m);
+    for (size_t a = 0; a < before.size(); ++a) {
       Traffic& traffic = launch.work.arrays[a];
       traffic.again += (traffic.once - before[a].once) * waves;
     }
+  }
+
+  if (product.ragged != 0) {
+    const double searches = CeilDiv(product.groups + 1, kWarpSize);
+    launch.round_trips += 1;
+    launch.AddShuffles(10 * searches);
+    launch.AddInstructions(40 * searches);
   }
 
   Sweep results = launch.WholeGraph();
   results.roots.clear();
   results.along = kN;
   results.vector = std::min<int64_t>(4, PowerOfTwoAtMost(tiles.sides[1]));
-  results.lanes = 4;
+  results.lanes = tiles.results_across;
   results.across = {kM, 1};
-  results.each[kN] = 1.0 * tiles.sides[0] * tiles.sides[1] / kernel.threads;
+  results.each[kN] = 1.0 * tiles.matrices * tiles.sides[0] * tiles.sides[1] / kernel.threads;
   launch.Add(results);
   return turns;
 }
@@ -112,43 +149,78 @@ void AddScoreProducts(LaunchCounter& launch, double made, double needed) {
       (1 - kUnhiddenShare) / 2 * launch.work.instructions / launch.rates.InstructionsPerCycle();
 }
 
+// What one pair of elements takes, in a reduction over pairs.
+double PairInstructions(const LaunchCounter& launch) {
+  const Graph& graph = launch.kernel.graph;
+  const VariableSet pair = OnlyVariable(kM) | OnlyVariable(kN) | OnlyVariable(kK);
+  double instructions = launch.CombinerInstructions();
+  for (const NodeId id : graph.Reachable(launch.kernel.reductions[0].terms)) {
+    const bool computes = graph[id].kind == Node::kOp || graph[id].kind == Node::kFma;
+    if (computes && (graph[id].variables & pair) == pair)
+      instructions += NodeCost(graph, graph[id]);
+  }
+  return instructions;
+}
+
 }  // namespace
 
 void Count(LaunchCounter& launch, const ProductSchedule& schedule) {
-  constexpr int64_t kDepth = ProductSchedule::kDepth;
+  const Kernel& kernel = launch.kernel;
   const int64_t patch = schedule.patch;
-  const int64_t side = ProductSchedule::kSideThreads * patch;
-  const Type type = TermType(launch.kernel);
-  launch.registers = 32 + patch * patch * ByteWidth(type) / 2;
-  const double turns = AddTiles(
-      launch,
-      {{side, side}, kDepth, {schedule.lhs_runs_along_k != 0, schedule.rhs_runs_along_k != 0}, 1});
+  const Type type = TermType(kernel);
+  const bool is_dot = kernel.reductions[0].function.results.empty();
+  Tiles tiles = {{schedule.tile_m, schedule.tile_n},
+                 schedule.depth,
+                 {schedule.lhs_runs_along_k != 0, schedule.rhs_runs_along_k != 0},
+                 {},
+                 schedule.matrices,
+                 schedule.tile_n / patch};
+  launch.registers = 32 + 2 * patch * patch * launch.TotalWords();
+  const double turns = TurnsOf(schedule, tiles);
+  for (const int side : {0, 1}) {
+    const int64_t elements = schedule.matrices * schedule.depth * tiles.sides[side];
+    const std::vector<NodeId> values = TiledOperands(kernel)[side];
+    tiles.vectors[side] = TileVector(kernel.graph, values, schedule, side);
+    for (const NodeId id : values) {
+      const int64_t width = ByteWidth(kernel.graph[id].type);
+      const int64_t run = tiles.runs_along_k[side]
+                              ? 1
+                              : std::min(tiles.vectors[side], CeilDiv(kVectorBytes, width));
+      launch.shared_bytes += 1.1 * elements * width;
+      launch.AddSharedAccesses(turns * elements / kernel.threads / run, run * width);
+      // A warp's threads read the same few words.
+      launch.AddSharedAccesses(turns * schedule.depth * CeilDiv(patch * width, kVectorBytes),
+                               std::max<double>(patch * width / 2, 4));
+    }
+  }
+  AddTiles(launch, schedule, tiles);
   const double rate = launch.rates.ProductsPerCycle(type, false);
-  launch.AddInstructions(turns * kDepth * patch * patch * launch.rates.f32_lanes / rate);
-  // A warp's threads read the same few words.
-  launch.AddSharedAccesses(
-      turns * 2 * (patch + kDepth * CeilDiv(patch * ByteWidth(type), kVectorBytes)),
-      std::max<double>(patch * ByteWidth(type) / 2, 4));
+  launch.AddInstructions(turns * schedule.depth * patch * patch *
+                         (is_dot ? 1 : PairInstructions(launch)) * launch.rates.f32_lanes / rate);
   launch.AddBarriers(2 * turns);
   launch.work.least_cycles += NeededProducts(launch.extents) / rate;
 }
 
 void Count(LaunchCounter& launch, const TensorProductSchedule& schedule) {
-  constexpr int64_t kDepthBytes = 64;
-  constexpr double kWarpColumns = 32;
   const Type type = TermType(launch.kernel);
   const double threads = launch.kernel.threads;
   const double area = schedule.tile_m * schedule.tile_n;
-  const double tile_bytes = (schedule.tile_m + schedule.tile_n) * kDepthBytes;
-  launch.registers = 56 + area / threads;
-  launch.shared_bytes = 2.5 * tile_bytes;
-  const Tiles tiles = {{schedule.tile_m, schedule.tile_n},
-                       kDepthBytes / ByteWidth(type),
-                       {schedule.lhs_runs_along_k != 0, schedule.rhs_runs_along_k != 0},
-                       kVectorBytes / ByteWidth(type)};
-  const double turns = AddTiles(launch, tiles);
-  const double warp_rows = area / (threads / kWarpSize) / kWarpColumns;
-  const double read_bytes = (warp_rows + kWarpColumns) * kDepthBytes / kWarpSize;
+  const double depth_bytes = schedule.depth * schedule.width;
+  const double tile_bytes = (schedule.tile_m + schedule.tile_n) * depth_bytes;
+  launch.registers = 52 + (area + tile_bytes / 4) / threads;
+  Tiles tiles = {{schedule.tile_m, schedule.tile_n},
+                 schedule.depth,
+                 {schedule.lhs_runs_along_k != 0, schedule.rhs_runs_along_k != 0}};
+  const double turns = TurnsOf(schedule, tiles);
+  for (const int side : {0, 1}) {
+    const bool transposes = schedule.LinesOf(side).run_along_k != tiles.runs_along_k[side];
+    tiles.vectors[side] = transposes ? 4 : kVectorBytes / schedule.width;
+    // Bytes are taken apart and put together again.
+    if (transposes) launch.AddInstructions(2 * turns * tiles.sides[side] * depth_bytes / threads);
+  }
+  AddTiles(launch, schedule, tiles);
+  const double read_bytes =
+      (schedule.warp_rows() + schedule.warp_columns()) * depth_bytes / kWarpSize;
   launch.AddSharedAccesses(turns * (tile_bytes / threads + read_bytes) / kVectorBytes,
                            kVectorBytes);
   launch.AddBarriers(turns);
@@ -159,14 +231,17 @@ void Count(LaunchCounter& launch, const TensorProductSchedule& schedule) {
 void Count(LaunchCounter& launch, const SkinnyProductSchedule& schedule) {
   const Type type = TermType(launch.kernel);
   const int64_t narrow = RoundUp(schedule.narrow, 8);
+  const int64_t vector = std::min(kVectorBytes / ByteWidth(type), schedule.tile / 8);
   Tiles tiles = {{narrow, narrow},
                  launch.kernel.threads / kWarpSize * SkinnyProductSchedule::kWarpDepth,
                  {true, true},
-                 std::min(kVectorBytes / ByteWidth(type), schedule.tile / 8)};
+                 {vector, vector}};
   tiles.sides[schedule.wide_operand] = schedule.tile;
   tiles.runs_along_k[schedule.wide_operand] = schedule.wide_runs_along_k != 0;
   launch.registers = 64 + schedule.tile * narrow / kWarpSize;
-  const double turns = AddTiles(launch, tiles);
+  const Dims& extents = launch.extents;
+  const double turns =
+      AddTiles(launch, {extents[kBatch], extents[kM], extents[kN], extents[kK]}, tiles);
   launch.AddSharedAccesses(2.0 * schedule.tile * narrow / kWarpSize);
   launch.AddBarriers(1);
   AddTensorProducts(launch, type,

@@ -46,7 +46,8 @@ Kinds KindsIn(const launch::Plan& plan) {
 Kinds EveryKind() {
   Kinds kinds = NamesOf(Schedule());
   kinds.erase(std::string(PartSchedule::kNames.name));  // It is never a kernel of its own.
-  for (const char* trait : {"f16", "bf16", "tf32", "f32", "f64", "s8", "bias", "gelu"}) {
+  for (const char* trait :
+       {"f16", "bf16", "tf32", "f32", "f64", "s8", "f8e4m3fn", "bias", "gelu"}) {
     kinds.insert(MatmulKind(trait));
   }
   LibraryCall call;

@@ -32,9 +32,9 @@ Shape Interleaved(const Shape& shape);
 Instruction* Interleave(Builder& b, Instruction* x);
 Instruction* Deinterleave(Builder& b, Instruction* pairs, const Shape& shape);
 
-// If the rhs can be NaN, so can the result. `precision` holds the attributes that its dots get.
-Instruction* ExpandRaggedDot(Builder& b, const Instruction& op, DotDims dims,
-                             const Attributes& precision);
+// `precision` holds the attributes that the result gets besides its dimension numbers.
+Instruction* ExpandRaggedDot(Builder& b, const Instruction& op, const DotDims& dims,
+                             Attributes precision);
 
 Status ExpandReduceWindows(Module& module);
 

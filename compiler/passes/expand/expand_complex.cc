@@ -35,8 +35,10 @@ Instruction* ExpandConvert(Builder& b, Instruction* x, Type type) {
 Instruction* ExpandProduct(Builder& b, const Instruction& op) {
   const Type part = RealPart(op.type());
   const auto product = [&](Formula x, Formula y) {
-    return Formula(b, b.Add(op.opcode, Shape::Array(part, op.dims()),
-                            {x.As(part).value(), y.As(part).value()}, op.attributes));
+    Instructions operands = op.operands;
+    operands[0] = x.As(part).value();
+    operands[1] = y.As(part).value();
+    return Formula(b, b.Add(op.opcode, Shape::Array(part, op.dims()), operands, op.attributes));
   };
   const bool complex_lhs = HoldsComplex(*op.operands[0]);
   const bool complex_rhs = HoldsComplex(*op.operands[1]);
@@ -87,6 +89,7 @@ Instruction* Expand(const Instruction& op, Builder& b) {
                            op.type());
     case Opcode::kConvolution:
     case Opcode::kDot:
+    case Opcode::kRaggedDot:
       return ExpandProduct(b, op);
     default:
       return Has(op.opcode, kElementwise) ? ExpandElementwise(b, op) : nullptr;

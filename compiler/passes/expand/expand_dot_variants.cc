@@ -1,8 +1,9 @@
-// Writes `ragged-dot` and `scaled-dot` as plain dots, and gives each product of complex numbers a
-// complex result that is as wide as its operands.
+// Writes `scaled-dot` as a plain dot and `ragged-dot` in its two forms, and gives each product of
+// complex numbers a complex result that is as wide as its operands.
 #include <algorithm>
 #include <initializer_list>
 
+#include "compiler/hlo/ragged_dot.h"
 #include "compiler/passes/expand/expand.h"
 #include "compiler/rewrite/rewrite.h"
 
@@ -30,13 +31,21 @@ Type SumType(std::initializer_list<Type> types) {
   return is_wide ? Type::kF64 : Type::kF32;
 }
 
+// Whether it has groups of terms for each place in another contracting dimension.
+bool SumsInParts(const Instruction& op) {
+  if (op.opcode != Opcode::kRaggedDot) return false;
+  const RaggedDotForm form = FormOfRaggedDot(op);
+  return form.mode == RaggedDotForm::Mode::kContracting &&
+         form.outer_dims.size() > op.list(Attr::kLhsBatchDims).size();
+}
+
 // A product converts its sum, not its operands. Returns null if its expansion does so anyway.
 Instruction* ConvertAfterwards(Builder& b, const Instruction& op) {
-  const Type type = SumType({op.operands[0]->type(), op.operands[1]->type(), op.type()});
-  const bool is_usual = IsFloat(op.type()) && BitWidth(op.type()) >= 16;
-  const bool hides_nans =
-      op.opcode == Opcode::kRaggedDot && IsFloat(op.operands[1]->type()) && !is_usual;
-  if (type == op.type() || !(IsComplex(type) || hides_nans)) return nullptr;
+  const auto types = {op.operands[0]->type(), op.operands[1]->type(), op.type()};
+  const bool has_fractions =
+      std::ranges::any_of(types, [](Type t) { return IsFloat(RealPart(t)); });
+  const Type type = has_fractions ? SumType(types) : Type::kS64;
+  if (type == op.type() || !(IsComplex(type) || SumsInParts(op))) return nullptr;
   Instruction* sum = CopyWithOperands(b, op, op.operands);
   sum->shape.type = type;
   if (!IsFloat(RealPart(op.type()))) sum->attributes.SetList(Attr::kOperandPrecision, {2, 2});
@@ -64,17 +73,18 @@ Instruction* Expand(const Instruction& op, Builder& b) {
     Instruction* rhs = ApplyScale(b, op.operands[1], op.operands[3]);
     return b.Dot(op.type(), lhs, rhs, DotDimsOf(op), PrecisionOf(op));
   }
-  if (Instruction* converted = ConvertAfterwards(b, op)) return converted;
-  if (op.opcode != Opcode::kRaggedDot) return nullptr;
-  return ExpandRaggedDot(b, op, DotDimsOf(op), PrecisionOf(op));
+  return ConvertAfterwards(b, op);
 }
 
 }  // namespace
 
 Status ExpandDotVariants(Module& module) {
-  return Rewrite(module,
-                 {Opcode::kConvolution, Opcode::kDot, Opcode::kRaggedDot, Opcode::kScaledDot},
-                 Expand, Revisit::kYes);
+  using enum Opcode;
+  RETURN_IF_ERROR(
+      Rewrite(module, {kConvolution, kDot, kRaggedDot, kScaledDot}, Expand, Revisit::kYes));
+  return Rewrite(module, {kRaggedDot}, [](Instruction& op, Builder& b) {
+    return ExpandRaggedDot(b, op, DotDimsOf(op), PrecisionOf(op));
+  });
 }
 
 }  // namespace hlod::passes

@@ -1,170 +1,93 @@
-// Writes `ragged-dot` as one plain dot, whose lhs has a copy for each group with zeros outside that
-// group. Those zeros would turn another group's infinities and NaNs into NaNs, so a result that has
-// any NaN is computed again, group by group.
-#include <algorithm>
+// Brings a `ragged-dot` into one of two forms, between transposes and reshapes:
+//   groups of rows:   [B,M,K] x [B,G,K,N] -> [B,M,N]
+//   groups of terms:  [B,M,K] x [B,K,N]   -> [G,B,M,N]
+// The sizes are [B,G]. None is negative or above the ragged extent, and any two can be added.
 #include <utility>
 
-#include "compiler/hlo/formula.h"
 #include "compiler/hlo/ragged_dot.h"
 #include "compiler/passes/expand/expand.h"
 
 namespace hlod::passes {
 namespace {
 
-using Mode = RaggedDotForm::Mode;
+Dims From(const Dims& list, size_t first) { return {list.begin() + first, list.end()}; }
+Dims Before(const Dims& list, size_t end) { return {list.begin(), list.begin() + end}; }
 
-// Where the groups begin and end. Their last dimension counts the groups.
-struct Bounds {
-  Instruction* starts;
-  Instruction* ends;
-};
+// Each list of dimensions becomes one.
+Instruction* Regrouped(Builder& b, Instruction* x, std::initializer_list<Dims> lists) {
+  Dims order;
+  Dims sizes;
+  for (const Dims& list : lists) {
+    order = Concat(order, list);
+    sizes.push_back(Product(Pick(x->dims(), list)));
+  }
+  return b.Reshape(b.Transpose(x, std::move(order)), std::move(sizes));
+}
 
-Bounds BoundsOf(Builder& b, const Instruction& op) {
-  const int64_t extent = op.operands[0]->dims()[op.list(Attr::kLhsRaggedDims)[0]];
+// `cut` is the ragged dimension of the lhs, and those that are merged with it.
+Instruction* GroupSizes(Builder& b, const Instruction& op, int64_t batch, const Dims& cut) {
+  const Dims extents = Pick(op.operands[0]->dims(), cut);
+  const int64_t groups = op.operands[2]->dims().back();
   Instruction* sizes = b.Convert(op.operands[2], Type::kS64);
-  sizes = b.Clamp(b.IntegerLike(sizes, 0), sizes, b.IntegerLike(sizes, extent));
-  Instruction* ends = b.AddInferred(
-      Opcode::kPrefix, {sizes}, Attributes().SetList(Attr::kDimensions, {sizes->shape.rank() - 1}),
-      {b.NewCombiner(Opcode::kAdd, Type::kS64)});
-  return {b.Sub(ends, sizes), ends};
+  sizes = b.Clamp(b.IntegerLike(sizes, 0), sizes, b.IntegerLike(sizes, extents[0]));
+  sizes = b.Mul(sizes, b.IntegerLike(sizes, Product(From(extents, 1))));
+  if (Product(extents) < (1 << 30)) sizes = b.Convert(sizes, Type::kS32);
+  return sizes->shape.rank() == 1 ? b.Broadcast(sizes, {batch, groups}, {1})
+                                  : b.Reshape(sizes, {batch, groups});
 }
-
-// The element of `x` at `index` along a dimension, without that dimension.
-Instruction* Layer(Builder& b, Instruction* x, int64_t dimension, Instruction* index) {
-  Instructions starts(x->shape.rank(), b.Index(0));
-  starts[dimension] = index;
-  Dims sizes = x->dims();
-  sizes[dimension] = 1;
-  return b.Reshape(b.DynamicSlice(x, starts, std::move(sizes)),
-                   Pick(x->dims(), OtherDims(x->shape.rank(), Dims{dimension})));
-}
-
-class RaggedDot {
- public:
-  RaggedDot(const Instruction& op, DotDims dims, const Attributes& precision)
-      : op_(op),
-        form_(FormOfRaggedDot(op)),
-        dims_(std::move(dims)),
-        precision_(precision),
-        ragged_(op.list(Attr::kLhsRaggedDims)[0]),
-        outer_(op.operands[2]->shape.rank() > 1 ? form_.outer_dims : Dims{}) {}
-
-  Instruction* Expand(Builder& b) const {
-    if (form_.mode == Mode::kBatch) return Dot(b, op_.operands[0], op_.operands[1], dims_);
-    const Bounds bounds = BoundsOf(b, op_);
-    Instruction* result = AllAtOnce(b, bounds);
-    const Type rhs = op_.operands[1]->type();
-    return IsFloat(rhs) || IsComplex(rhs) ? AgainIfNan(b, bounds, result) : result;
-  }
-
- private:
-  Instruction* Dot(Builder& b, Instruction* lhs, Instruction* rhs, const DotDims& dims) const {
-    return b.Dot(op_.type(), lhs, rhs, dims, precision_);
-  }
-
-  // `bounds` lie along the dimensions `mapping` of `dims`, and `along` is the ragged one.
-  static Formula IsOutside(Builder& b, const Bounds& bounds, const Dims& dims, const Dims& mapping,
-                           int64_t along) {
-    const Formula position(b, b.Iota(Type::kS64, dims, along));
-    return (position < Formula(b, b.Broadcast(bounds.starts, dims, mapping))) |
-           (position >= Formula(b, b.Broadcast(bounds.ends, dims, mapping)));
-  }
-
-  Instruction* AllAtOnce(Builder& b, const Bounds& bounds) const {
-    Instruction* lhs = op_.operands[0];
-    const int64_t rank = lhs->shape.rank();
-    const Dims split = Concat(lhs->dims(), Dims{bounds.ends->dims().back()});
-    lhs = Select(IsOutside(b, bounds, split, Concat(outer_, Dims{rank}), ragged_), 0,
-                 {b, b.Broadcast(lhs, split, Iota(rank))})
-              .value();
-    DotDims dims = dims_;
-    if (form_.mode == Mode::kFree) {
-      dims.lhs_contracting.push_back(rank);
-      dims.rhs_contracting.push_back(op_.list(Attr::kRhsGroupDims)[0]);
-      return Dot(b, lhs, op_.operands[1], dims);
-    }
-    const Dims group = {rank - std::ssize(dims.lhs_contracting)};
-    return b.Transpose(Dot(b, lhs, op_.operands[1], dims),
-                       Concat(group, OtherDims(op_.shape.rank(), group)));
-  }
-
-  // A loop over the groups, which starts at its end if there is no NaN.
-  Instruction* AgainIfNan(Builder& b, const Bounds& bounds, Instruction* result) const {
-    const int64_t groups = bounds.ends->dims().back();
-    Instruction* has_nan = b.Reduce(b.Ne(result, result), b.Integer(Type::kPred, 0),
-                                    Iota(result->shape.rank()), Opcode::kOr);
-    Instruction* init = b.Tuple({b.Select(has_nan, b.Index(0), b.Index(groups)), result,
-                                 op_.operands[0], op_.operands[1], bounds.starts, bounds.ends});
-    Computation* condition =
-        b.NewComputation("more_groups", {init->shape}, [&](Builder& test, const Instructions& in) {
-          Instruction* group = test.GetTupleElement(in[0], 0);
-          return test.Lt(group, test.Index(groups));
-        });
-    Computation* body =
-        b.NewComputation("group", {init->shape}, [&](Builder& step, const Instructions& in) {
-          Instructions state = step.Untuple(in[0]);
-          const int64_t last = bounds.ends->shape.rank() - 1;
-          const Bounds own = {Layer(step, state[4], last, state[0]),
-                              Layer(step, state[5], last, state[0])};
-          state[1] = form_.mode == Mode::kFree
-                         ? WithRows(step, state[1], state[0], own, state[2], state[3])
-                         : WithSum(step, state[1], state[0], own, state[2], state[3]);
-          state[0] = step.Add(state[0], step.Index(1));
-          return step.Tuple(state);
-        });
-    return b.GetTupleElement(b.While(init, condition, body), 1);
-  }
-
-  // Rows after the group's become zeros, which later groups replace as far as they reach.
-  Instruction* WithRows(Builder& b, Instruction* result, Instruction* group, const Bounds& own,
-                        Instruction* lhs, Instruction* rhs) const {
-    const int64_t group_dim = op_.list(Attr::kRhsGroupDims)[0];
-    DotDims dims = dims_;
-    for (Dims* list : {&dims.rhs_batch, &dims.rhs_contracting}) {
-      for (int64_t& d : *list) d -= d > group_dim ? 1 : 0;
-    }
-    const Formula product(b, Dot(b, lhs, Layer(b, rhs, group_dim, group), dims));
-    const Dims kept =
-        Concat(dims.lhs_batch, OtherDims(lhs->shape.rank(), dims.lhs_batch, dims.lhs_contracting));
-    const Formula row(
-        b, b.Iota(Type::kS64, result->dims(), std::ranges::find(kept, ragged_) - kept.begin()));
-    const auto spread = [&](Instruction* bound) {
-      return Formula(b, b.Broadcast(bound, result->dims(), Iota(std::ssize(outer_))));
-    };
-    return Select(row < spread(own.starts), Formula(b, result),
-                  Select(row >= spread(own.ends), 0, product))
-        .value();
-  }
-
-  Instruction* WithSum(Builder& b, Instruction* result, Instruction* group, const Bounds& own,
-                       Instruction* lhs, Instruction* rhs) const {
-    // The outer dimensions and then the ragged one begin both lists.
-    const auto masked = [&](Instruction* x, const Dims& batch, const Dims& contracting) {
-      const Dims paired = Concat(batch, contracting);
-      const Dims mapping = Pick(paired, Iota(std::ssize(outer_)));
-      const int64_t along = paired[form_.outer_dims.size()];
-      return Select(IsOutside(b, own, x->dims(), mapping, along), 0, {b, x}).value();
-    };
-    Instruction* sum = Dot(b, masked(lhs, dims_.lhs_batch, dims_.lhs_contracting),
-                           masked(rhs, dims_.rhs_batch, dims_.rhs_contracting), dims_);
-    Instructions starts(result->shape.rank(), b.Index(0));
-    starts[0] = group;
-    return b.DynamicUpdateSlice(result, b.Reshape(sum, Concat(Dims{1}, sum->dims())), starts);
-  }
-
-  const Instruction& op_;
-  const RaggedDotForm form_;
-  const DotDims dims_;
-  const Attributes& precision_;
-  const int64_t ragged_;
-  const Dims outer_;  // The dimensions of the lhs that the groups' sizes have too.
-};
 
 }  // namespace
 
-Instruction* ExpandRaggedDot(Builder& b, const Instruction& op, DotDims dims,
-                             const Attributes& precision) {
-  return RaggedDot(op, std::move(dims), precision).Expand(b);
+Instruction* ExpandRaggedDot(Builder& b, const Instruction& op, const DotDims& dims,
+                             Attributes precision) {
+  const RaggedDotForm form = FormOfRaggedDot(op);
+  Instruction* lhs = op.operands[0];
+  Instruction* rhs = op.operands[1];
+  if (form.mode == RaggedDotForm::Mode::kBatch) return b.Dot(op.type(), lhs, rhs, dims, precision);
+
+  const Dims& group = op.list(Attr::kRhsGroupDims);
+  const Dims lhs_free = OtherDims(lhs->shape.rank(), dims.lhs_batch, dims.lhs_contracting);
+  const Dims rhs_free =
+      OtherDims(rhs->shape.rank(), Concat(dims.rhs_batch, group), dims.rhs_contracting);
+  // Dimensions of the ragged one's kind that come before it join the batch.
+  const size_t joined = form.outer_dims.size() - dims.lhs_batch.size();
+  const int64_t batch = Product(Pick(lhs->dims(), form.outer_dims));
+  const int64_t repeats = batch / Product(Pick(lhs->dims(), dims.lhs_batch));
+  const int64_t groups = op.operands[2]->dims().back();
+  Attributes attributes = std::move(precision);
+  attributes.SetList(Attr::kLhsBatchDims, {0})
+      .SetList(Attr::kRhsBatchDims, {0})
+      .SetList(Attr::kLhsContractingDims, {2});
+
+  if (form.mode == RaggedDotForm::Mode::kFree) {
+    const Dims rows = From(lhs_free, joined);
+    lhs = Regrouped(b, lhs, {form.outer_dims, rows, dims.lhs_contracting});
+    rhs = Regrouped(b, rhs, {dims.rhs_batch, group, dims.rhs_contracting, rhs_free});
+    const Dims matrices = From(rhs->dims(), 1);
+    rhs = b.Broadcast(rhs, Concat(Dims{rhs->dims()[0], repeats}, matrices), {0, 2, 3, 4});
+    rhs = b.Reshape(rhs, Concat(Dims{batch}, matrices));
+    attributes.SetList(Attr::kLhsRaggedDims, {1})
+        .SetList(Attr::kRhsGroupDims, {1})
+        .SetList(Attr::kRhsContractingDims, {2});
+    const Shape shape = Shape::Array(op.type(), {batch, lhs->dims()[1], matrices.back()});
+    Instruction* sizes = GroupSizes(b, op, batch, rows);
+    return b.Reshape(b.Add(Opcode::kRaggedDot, shape, {lhs, rhs, sizes}, attributes), op.dims());
+  }
+
+  const Dims terms = From(dims.lhs_contracting, joined);
+  lhs = Regrouped(b, lhs, {form.outer_dims, lhs_free, terms});
+  rhs = Regrouped(b, rhs,
+                  {Concat(dims.rhs_batch, Before(dims.rhs_contracting, joined)),
+                   From(dims.rhs_contracting, joined), rhs_free});
+  attributes.SetList(Attr::kLhsRaggedDims, {2}).SetList(Attr::kRhsContractingDims, {1});
+  const Shape shape = Shape::Array(op.type(), {groups, batch, lhs->dims()[1], rhs->dims()[2]});
+  Instruction* sizes = GroupSizes(b, op, batch, terms);
+  Instruction* sums = b.Add(Opcode::kRaggedDot, shape, {lhs, rhs, sizes}, attributes);
+  if (repeats > 1) {
+    sums = b.Sum(
+        b.Reshape(sums, {groups * batch / repeats, repeats, shape.dims[2] * shape.dims[3]}), {1});
+  }
+  return b.Reshape(sums, op.dims());
 }
 
 }  // namespace hlod::passes

@@ -1,7 +1,8 @@
 // Brings every dot into one form, lhs [B,M,K] x rhs [B,K,N] -> [B,M,N], between transposes and
 // reshapes that the planner folds into strides. Both operands get one type among f16, bf16, f32,
 // f64 and the integers of 8 bits or more; the result has that type or a wider one of the same kind.
-// kAlgorithm is kTF32 where TF32 is allowed, and no other precision is left.
+// For a result of 32 bits, bytes stay signed or unsigned as they are. kAlgorithm is kTF32 where
+// TF32 is allowed, or one that splits f32 operands, and no other precision is left.
 #include <algorithm>
 #include <utility>
 
@@ -71,47 +72,17 @@ void SkipWidening(Side& lhs, Side& rhs) {
   const Type to = lhs.value->type();
   if (from != rhs.value->operands[0]->type() || to != rhs.value->type()) return;
   const bool is_half = from == Type::kF16 || from == Type::kBF16;
-  if ((is_half && to == Type::kF32) || (from == Type::kS8 && to == Type::kS32)) {
+  if (is_half && to == Type::kF32) {
     lhs.value = lhs.value->operands[0];
     rhs.value = rhs.value->operands[0];
   }
 }
 
-// The s8 or u8 array whose values `x` has, or null.
+// The integers of at most 8 bits whose values `x` has, or null.
 Instruction* BytesBehind(Instruction* x) {
-  if (x->opcode == Opcode::kConvert && x->type() == Type::kS32) x = x->operands[0];
-  return x->type() == Type::kS8 || x->type() == Type::kU8 ? x : nullptr;
-}
-
-// Whether a product of bytes, some of them unsigned, is large enough to repay ShiftedProduct.
-bool NeedsShift(const Instruction& dot, const Side& lhs, const Side& rhs) {
-  constexpr int64_t kLeastExtent = 32;
-  const Instruction* left = BytesBehind(lhs.value);
-  const Instruction* right = BytesBehind(rhs.value);
-  return IsInteger(dot.type()) && BitWidth(dot.type()) == 32 && left && right &&
-         (left->type() == Type::kU8 || right->type() == Type::kU8) &&
-         std::min({lhs.Size(lhs.free), rhs.Size(rhs.free), lhs.Size(lhs.contracting)}) >=
-             kLeastExtent;
-}
-
-// Tensor cores are given signed bytes. An unsigned one is 128 more than a signed one, and what that
-// adds to a sum of products is 128 times the sum of the other operand's terms.
-Instruction* ShiftedProduct(Builder& b, Instruction* left, Instruction* right) {
-  constexpr int kShift = 128;
-  const auto shifted = [&](Instruction* x) {
-    if (x->type() == Type::kS8) return x;
-    return b.BitcastConvert(b.Xor(x, b.IntegerLike(x, kShift)), Type::kS8);
-  };
-  Instruction* signed_left = shifted(left);
-  Instruction* product = b.Dot(Type::kS32, signed_left, shifted(right), {{2}, {1}, {0}, {0}});
-  const auto add_sums = [&](Instruction* other, int64_t along) {
-    Instruction* sums = b.Sum(b.Convert(other, Type::kS32), {along});
-    sums = b.Mul(sums, b.IntegerLike(sums, kShift));
-    product = b.Add(product, b.Broadcast(sums, product->dims(), OtherDims(3, Dims{along})));
-  };
-  if (right->type() == Type::kU8) add_sums(signed_left, 2);
-  if (left->type() == Type::kU8) add_sums(right, 1);
-  return product;
+  if (x->opcode == Opcode::kConvert && IsInteger(x->type()) && BitWidth(x->type()) == 32)
+    x = x->operands[0];
+  return IsInteger(x->type()) && BitWidth(x->type()) <= 8 ? x : nullptr;
 }
 
 // Both convert the operands, and return the type of the product.
@@ -142,6 +113,13 @@ Type ConvertToIntegers(Builder& b, const Instruction& dot, Side& lhs, Side& rhs)
   const Type left = lhs.value->type();
   const Type right = rhs.value->type();
   Type result = dot.type();
+  if (BitWidth(result) == 32 && BytesBehind(lhs.value) && BytesBehind(rhs.value)) {
+    for (Side* side : {&lhs, &rhs}) {
+      Instruction* bytes = BytesBehind(side->value);
+      side->value = b.Convert(bytes, Supported(bytes->type()));
+    }
+    return result;
+  }
   if (result == Type::kPred)
     result = SignedOfWidth(std::max({BitWidth(left), BitWidth(right), 32}));
   const bool widens =
@@ -185,25 +163,42 @@ absl::flat_hash_set<const Instruction*> DotsToSwap(const Module& module) {
   return swapped;
 }
 
-Instruction* MatrixProduct(Builder& b, const Instruction& dot, Side lhs, Side rhs,
-                           Precision precision) {
-  if (NeedsShift(dot, lhs, rhs)) {
-    lhs.value = BytesBehind(lhs.value);
-    rhs.value = BytesBehind(rhs.value);
-    Instruction* left = AsMatrices(b, lhs, lhs.free, lhs.contracting);
-    return ShiftedProduct(b, left, AsMatrices(b, rhs, rhs.contracting, rhs.free));
-  }
+// Converts the operands, and returns the type of the product.
+Type ConvertOperands(Builder& b, const Instruction& dot, Side& lhs, Side& rhs) {
   SkipWidening(lhs, rhs);
   const bool has_floats =
       IsFloat(dot.type()) || IsFloat(lhs.value->type()) || IsFloat(rhs.value->type());
-  const Type type = (has_floats ? ConvertToFloats : ConvertToIntegers)(b, dot, lhs, rhs);
-  Attributes attributes;
-  if (lhs.value->type() == Type::kF32 && AllowsTf32(dot, precision)) {
-    attributes.Set(Attr::kAlgorithm, DotAlgorithm::kTF32);
-  }
+  return (has_floats ? ConvertToFloats : ConvertToIntegers)(b, dot, lhs, rhs);
+}
+
+DotAlgorithm AlgorithmFor(const Instruction& dot, Type operands, Precision precision) {
+  using enum DotAlgorithm;
+  if (operands != Type::kF32) return kUnset;
+  if (AllowsTf32(dot, precision)) return kTF32;
+  const auto asked = dot.attributes.as<DotAlgorithm>(Attr::kAlgorithm);
+  const bool splits = asked == kBF16F32X3 || asked == kBF16F32X6 || asked == kTF32X3;
+  return splits && precision == Precision::kDefault && dot.type() == Type::kF32 ? asked : kUnset;
+}
+
+Instruction* MatrixProduct(Builder& b, const Instruction& dot, Side lhs, Side rhs,
+                           Precision precision) {
+  const Type type = ConvertOperands(b, dot, lhs, rhs);
   Instruction* left = AsMatrices(b, lhs, lhs.free, lhs.contracting);
   Instruction* right = AsMatrices(b, rhs, rhs.contracting, rhs.free);
-  return b.Dot(type, left, right, {{2}, {1}, {0}, {0}}, std::move(attributes));
+  return b.Dot(type, left, right, {{2}, {1}, {0}, {0}},
+               Attributes().Set(Attr::kAlgorithm, AlgorithmFor(dot, left->type(), precision)));
+}
+
+// It has its form already.
+Instruction* LowerRaggedDot(const Instruction& dot, Precision precision, Builder& b) {
+  Side lhs = {dot.operands[0]};
+  Side rhs = {dot.operands[1]};
+  const Type type = ConvertOperands(b, dot, lhs, rhs);
+  Instruction* product = CopyWithOperands(b, dot, {lhs.value, rhs.value, dot.operands[2]});
+  product->shape.type = type;
+  product->attributes.SetList(Attr::kOperandPrecision, {})
+      .Set(Attr::kAlgorithm, AlgorithmFor(dot, lhs.value->type(), precision));
+  return b.Convert(product, dot.type());
 }
 
 Instruction* LowerDot(const Instruction& dot, bool swap, Precision precision, Builder& b) {
@@ -231,7 +226,7 @@ bool AllowsTf32(const Instruction& product, Precision precision) {
     return IsInteger(x->type()) && BitWidth(x->type()) > 8;
   };
   if (!IsFloat(product.type()) || product.type() == Type::kF64 ||
-      std::ranges::any_of(product.operands, is_long_integer)) {
+      is_long_integer(product.operands[0]) || is_long_integer(product.operands[1])) {
     return false;
   }
   const auto algorithm = product.attributes.as<DotAlgorithm>(Attr::kAlgorithm);
@@ -248,7 +243,8 @@ bool IsBetterAsReduction(const Instruction& dot) {
 
 Status LowerDots(Module& module, Precision precision) {
   const absl::flat_hash_set<const Instruction*> to_swap = DotsToSwap(module);
-  return Rewrite(module, {Opcode::kDot}, [&](Instruction& dot, Builder& b) {
+  return Rewrite(module, {Opcode::kDot, Opcode::kRaggedDot}, [&](Instruction& dot, Builder& b) {
+    if (dot.opcode == Opcode::kRaggedDot) return LowerRaggedDot(dot, precision, b);
     return LowerDot(dot, to_swap.contains(&dot), precision, b);
   });
 }

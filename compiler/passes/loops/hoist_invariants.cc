@@ -31,6 +31,7 @@ bool IsExpensive(const Instruction& instruction) {
     case Opcode::kDot:
     case Opcode::kLibraryCall:
     case Opcode::kPrefix:
+    case Opcode::kRaggedDot:
     case Opcode::kReduce:
     case Opcode::kScatter:
     case Opcode::kSort:

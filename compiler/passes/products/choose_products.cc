@@ -10,18 +10,18 @@
 #include "compiler/kernel/views.h"
 #include "compiler/launch/library_call.h"
 #include "compiler/launch/library_support.h"
-#include "compiler/passes/products/library_matmul.h"
+#include "compiler/passes/products/byte_matmul.h"
 #include "compiler/passes/products/library_matmul_gelu.h"
+#include "compiler/passes/products/operand_source.h"
 #include "compiler/passes/products/products.h"
 #include "compiler/rewrite/dead_code.h"
+#include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/users.h"
+#include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
 namespace {
-
-// How many instructions a walk from a dot goes back.
-constexpr int kMaxSteps = 16;
 
 // The elements of a call's result, with variables for the batch, the row and the column.
 struct ResultIndex {
@@ -38,29 +38,6 @@ struct ResultIndex {
   Index flat;
 };
 
-// Whether the array that `operand` is made from, through views and elementwise operations, is
-// contiguous along the operand's rows or its columns. Nullopt for neither.
-std::optional<bool> SourceIsRowMajor(const Instruction& operand) {
-  IndexPool indices;
-  Position position = indices.NewPosition(operand.dims());
-  const Instruction* value = &operand;
-  for (int step = 0; step < kMaxSteps; ++step) {
-    if (IsView(*value)) {
-      position = ViewedPosition(*value, position, indices);
-      value = value->operands[0];
-    } else if (Has(value->opcode, kElementwise)) {
-      value = *std::ranges::min_element(value->operands, {}, [](const Instruction* x) {
-        return x->opcode == Opcode::kBroadcast;
-      });
-    }
-  }
-  const Index flat = indices.Flatten(position, value->dims());
-  const int64_t origin = indices.Evaluate(flat, Dims{0, 0, 0});
-  if (indices.Evaluate(flat, Dims{0, 0, 1}) == origin + 1) return true;
-  if (indices.Evaluate(flat, Dims{0, 1, 0}) == origin + 1) return false;
-  return std::nullopt;
-}
-
 class ProductChooser {
  public:
   ProductChooser(const Computation& computation, const ModuleConfig& config, const Target& target)
@@ -74,16 +51,28 @@ class ProductChooser {
 
   Instruction* Choose(Instruction& value, Builder& b) {
     std::optional<LibraryMatmul> matmul;
-    if (value.opcode == Opcode::kDot) {
+    if (IsDot(value)) {
+      if (const std::optional<LibraryMatmul> bytes = ByLibraryInBytes(value)) {
+        Instruction* product = CallByteMatmul(b, value, *bytes);
+        users_.Inherit(product, &value);
+        return product;
+      }
       matmul = ByLibrary(value);
-      if (!matmul) return WithoutDirectCall(value, b);
+      if (!matmul) {
+        value.attributes.Set(Attr::kProductKernel, KernelFor(value, target_));
+        return nullptr;
+      }
       const LibraryMatmul oriented = WithOrientedOperands(value, *matmul, b);
       if (LibrarySupports(oriented.call, target_.sm)) matmul = oriented;
     } else if (value.opcode == Opcode::kTranspose) {
       matmul = WithTransposedResult(value);
-    } else if (Has(value.opcode, kElementwise) && need_memory_.contains(&value)) {
-      matmul = WithEpilogue(value);
+    } else if (value.opcode == Opcode::kConvert) {
+      matmul = WithNarrowerResult(value);
+    } else if (value.opcode == Opcode::kMultiply) {
+      matmul = WithScale(value, b);
     }
+    if (!matmul && Has(value.opcode, kElementwise) && need_memory_.contains(&value))
+      matmul = WithEpilogue(value);
     if (!matmul || !LibrarySupports(matmul->call, target_.sm)) return nullptr;
     Instruction* call = CallMatmul(b, *matmul, value.shape);
     users_.Inherit(call, &value);
@@ -91,15 +80,14 @@ class ProductChooser {
   }
 
  private:
-  std::optional<LibraryMatmul> ByLibrary(const Instruction& x) const {
-    return config_.libraries && x.opcode == Opcode::kDot ? AsLibraryMatmul(x, target_)
-                                                         : std::nullopt;
+  bool MayCall(const Instruction& x) const {
+    return config_.libraries && x.opcode == Opcode::kDot && !x.flag(Attr::kProductKernel);
   }
-
-  Instruction* WithoutDirectCall(Instruction& dot, Builder& b) const {
-    Instruction* padded = config_.libraries ? IntegerMatmul(dot, b, target_) : nullptr;
-    if (padded == nullptr) dot.attributes.Set(Attr::kProductKernel, KernelFor(dot, target_));
-    return padded;
+  std::optional<LibraryMatmul> ByLibrary(const Instruction& x) const {
+    return MayCall(x) ? AsLibraryMatmul(x, target_) : std::nullopt;
+  }
+  std::optional<LibraryMatmul> ByLibraryInBytes(const Instruction& x) const {
+    return MayCall(x) ? AsByteMatmul(x, config_, target_) : std::nullopt;
   }
 
   Instructions OperandsInMemory(const Instruction& user) const {
@@ -124,7 +112,7 @@ class ProductChooser {
       const bool is_own_copy = IsFusible(stored) && users_.Count(&stored) == 1 &&
                                stored.shape.element_count() == operand->shape.element_count();
       const bool is_row_major = matrix.column_stride() == 1;
-      if (!is_own_copy || SourceIsRowMajor(*operand) != !is_row_major) continue;
+      if (!is_own_copy || SourceOf(*operand).is_row_major != !is_row_major) continue;
       const Dims& dims = operand->dims();
       matrix.set_offset(0);
       matrix.set_batch_stride(dims[1] * dims[2]);
@@ -160,6 +148,29 @@ class ProductChooser {
     if (!matrix) return std::nullopt;
     *matmul->call.mutable_result() = *matrix;
     return matmul;
+  }
+
+  // The library rounds its sums of f32 once, as the conversion would.
+  std::optional<LibraryMatmul> WithNarrowerResult(const Instruction& convert) {
+    const Instruction& product = *convert.operands[0];
+    if (product.type() != Type::kF32 || users_.Count(&product) != 1) return std::nullopt;
+    std::optional<LibraryMatmul> matmul = SoleProduct(product);
+    if (matmul) matmul->call.mutable_result()->set_type(static_cast<uint32_t>(convert.type()));
+    return matmul;
+  }
+
+  std::optional<LibraryMatmul> WithScale(const Instruction& multiply, Builder& b) {
+    for (const int side : {0, 1}) {
+      Instruction* scale = ScalarBehind(*multiply.operands[1 - side]);
+      if (scale == nullptr || users_.Count(multiply.operands[side]) != 1) continue;
+      std::optional<LibraryMatmul> matmul = SoleProduct(*multiply.operands[side]);
+      if (!matmul || !TakesScale(matmul->call)) continue;
+      const Literal* so_far = SplatOf(*matmul->operands[2]);
+      if (so_far == nullptr || *so_far != IdentityOf(Opcode::kMultiply, Type::kF32)) continue;
+      matmul->operands[2] = b.Convert(scale, Type::kF32);
+      return matmul;
+    }
+    return std::nullopt;
   }
 
   // The vector that `addend` repeats in every row of the result, or null.
@@ -228,9 +239,9 @@ class ProductChooser {
 }  // namespace
 
 Status ChooseProducts(Module& core, const ModuleConfig& config, const Target& target) {
-  if (!Occurs(core, {Opcode::kDot})) return OkStatus();
+  if (!Occurs(core, {Opcode::kDot, Opcode::kRaggedDot})) return OkStatus();
   for (const auto& computation : core.computations) {
-    if (!Occurs(*computation, {Opcode::kDot})) continue;
+    if (!Occurs(*computation, {Opcode::kDot, Opcode::kRaggedDot})) continue;
     ProductChooser chooser(*computation, config, target);
     RETURN_IF_ERROR(Rewrite(core, *computation, [&](Instruction& value, Builder& b) {
       return chooser.Choose(value, b);

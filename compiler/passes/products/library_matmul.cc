@@ -9,25 +9,6 @@
 namespace hlod::passes {
 namespace {
 
-struct StridedOperand {
-  Instruction* base;
-  launch::Matrix matrix;
-};
-
-// The ways to read a value of rank 3 with strides: from itself, and from what it is a view of.
-std::vector<StridedOperand> WaysToRead(Instruction& operand) {
-  IndexPool indices;
-  Position position = indices.NewPosition(operand.dims());
-  std::vector<StridedOperand> ways;
-  for (Instruction* value = &operand;; value = value->operands[0]) {
-    const Index index = indices.Flatten(position, value->dims());
-    if (const auto matrix = AsMatrix(operand.type(), index, indices))
-      ways.push_back({value, *matrix});
-    if (!IsView(*value)) return ways;
-    position = ViewedPosition(*value, position, indices);
-  }
-}
-
 // A dimension of size 1 has no stride.
 launch::Matrix RowMajor(Type type, const Dims& dims) {
   IndexPool indices;
@@ -36,6 +17,29 @@ launch::Matrix RowMajor(Type type, const Dims& dims) {
 
 }  // namespace
 
+std::vector<StridedOperand> WaysToRead(Instruction& operand, Type type) {
+  IndexPool indices;
+  Position position = indices.NewPosition(operand.dims());
+  std::vector<StridedOperand> ways;
+  for (Instruction* value = &operand;; value = value->operands[0]) {
+    if (value->type() == type) {
+      const Index index = indices.Flatten(position, value->dims());
+      if (const auto matrix = AsMatrix(type, index, indices)) ways.push_back({value, *matrix});
+      if (!IsView(*value)) return ways;
+    }
+    if (IsView(*value)) position = ViewedPosition(*value, position, indices);
+  }
+}
+
+launch::Matrix StridedMatrix(Type type, const Dims& strides) {
+  launch::Matrix matrix;
+  matrix.set_type(static_cast<uint32_t>(type));
+  matrix.set_batch_stride(strides[0]);
+  matrix.set_row_stride(strides[1]);
+  matrix.set_column_stride(strides[2]);
+  return matrix;
+}
+
 std::optional<launch::Matrix> AsMatrix(Type type, const Index& index, const IndexPool& indices) {
   Dims strides(3);
   for (const auto& [id, coefficient] : index.terms) {
@@ -43,19 +47,16 @@ std::optional<launch::Matrix> AsMatrix(Type type, const Index& index, const Inde
     if (atom.kind != Atom::kVariable || coefficient < 0) return std::nullopt;
     strides[atom.operand] = coefficient;
   }
-  launch::Matrix matrix;
-  matrix.set_type(static_cast<uint32_t>(type));
+  launch::Matrix matrix = StridedMatrix(type, strides);
   matrix.set_offset(index.constant);
-  matrix.set_batch_stride(strides[0]);
-  matrix.set_row_stride(strides[1]);
-  matrix.set_column_stride(strides[2]);
   return matrix;
 }
 
 std::optional<LibraryMatmul> AsLibraryMatmul(const Instruction& dot, const Target& target) {
-  if (dot.flag(Attr::kProductKernel) || AsSkinny(dot, target)) return std::nullopt;
-  const std::vector<StridedOperand> ways[] = {WaysToRead(*dot.operands[0]),
-                                              WaysToRead(*dot.operands[1])};
+  if (dot.opcode != Opcode::kDot || BitWidth(dot.operands[0]->type()) == 8) return std::nullopt;
+  const Type type = dot.operands[0]->type();
+  const std::vector<StridedOperand> ways[] = {WaysToRead(*dot.operands[0], type),
+                                              WaysToRead(*dot.operands[1], type)};
   LibraryMatmul matmul{.operands = {ways[0][0].base, ways[1][0].base}};
   launch::Matmul& call = matmul.call;
   call.set_batch(dot.dims()[0]);
@@ -79,53 +80,9 @@ std::optional<LibraryMatmul> AsLibraryMatmul(const Instruction& dot, const Targe
   return matmul;
 }
 
-Instruction* IntegerMatmul(const Instruction& dot, Builder& b, const Target& target) {
-  constexpr int64_t kLeastWeights = 128 * 128;
-  if (dot.operands[0]->type() != Type::kS8) return nullptr;
-  const auto padded = [](int64_t extent) { return RoundUp(extent, 2 * kLibraryAlignment); };
-  const int64_t batch = dot.dims()[0];
-  const int64_t m = padded(dot.dims()[1]);
-  const int64_t n = padded(dot.dims()[2]);
-  const int64_t k = padded(dot.operands[0]->dims()[2]);
-  if (std::max(m, n) * dot.operands[0]->dims()[2] < kLeastWeights) return nullptr;
-  const auto describe = [](launch::Matrix& matrix, Type type, const Dims& strides) {
-    matrix.set_type(static_cast<uint32_t>(type));
-    matrix.set_batch_stride(strides[0]);
-    matrix.set_row_stride(strides[1]);
-    matrix.set_column_stride(strides[2]);
-  };
-  launch::Matmul call;
-  call.set_batch(batch);
-  call.set_m(m);
-  call.set_n(n);
-  call.set_k(k);
-  describe(*call.mutable_lhs(), Type::kS8, {m * k, k, 1});
-  describe(*call.mutable_rhs(), Type::kS8, {n * k, 1, k});
-  describe(*call.mutable_result(), dot.type(), {m * n, n, 1});
-  if (!LibrarySupports(call, target.sm)) return nullptr;
-
-  Instructions operands;
-  for (const int side : {0, 1}) {
-    Instruction* operand = dot.operands[side];
-    const Dims dims = side == 0 ? Dims{batch, m, k} : Dims{batch, n, k};
-    launch::Matmul direct = call;
-    const auto serves = [&](const StridedOperand& way) {
-      *(side == 0 ? direct.mutable_lhs() : direct.mutable_rhs()) = way.matrix;
-      return operand->shape.element_count() == Product(dims) && LibrarySupports(direct, target.sm);
-    };
-    const std::vector<StridedOperand> ways = WaysToRead(*operand);
-    if (const auto way = std::find_if(ways.rbegin(), ways.rend(), serves); way != ways.rend()) {
-      call = direct;
-      operand = way->base;
-    } else {
-      if (side == 1) operand = b.Transpose(operand, {0, 2, 1});
-      operand = b.Pad(operand, b.Scalar(Type::kS8, 0), Dims(3),
-                      {0, dims[1] - operand->dims()[1], k - operand->dims()[2]});
-    }
-    operands.push_back(operand);
-  }
-  Instruction* product = CallMatmul(b, {call, operands}, Shape::Array(dot.type(), {batch, m, n}));
-  return b.Slice(product, Dims(3), dot.dims());
+Instruction* ScalarBehind(const Instruction& x) {
+  const bool is_spread = x.opcode == Opcode::kBroadcast && x.operands[0]->dims().empty();
+  return is_spread ? x.operands[0] : nullptr;
 }
 
 Instruction* CallMatmul(Builder& b, const LibraryMatmul& matmul, const Shape& shape) {

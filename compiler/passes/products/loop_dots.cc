@@ -1,11 +1,12 @@
 // Estimates what a loop's dots would take on one multiprocessor.
 #include "compiler/passes/products/loop_dots.h"
 
-#include "compiler/kernel/costs.h"
+#include "compiler/kernel/graph.h"
 #include "compiler/kernel/views.h"
 #include "compiler/passes/loops/loop_iterations.h"
 #include "compiler/passes/simplify/barriers.h"
 #include "compiler/rewrite/rewrite.h"
+#include "compiler/timing/work.h"
 
 namespace hlod::passes {
 namespace {
@@ -28,15 +29,21 @@ double Multiplications(const Instruction& dot, const std::vector<Dependence>& de
 
 bool HasOnlySmallDots(const Computation& body, const Target& target) {
   using enum Opcode;
-  if (!Occurs(body, {kDot}) || Occurs(body, {kAttention, kLibraryCall, kPrefix, kSort, kTopK}))
+  if (!Occurs(body, {kDot}) ||
+      Occurs(body, {kAttention, kLibraryCall, kPrefix, kRaggedDot, kSort, kTopK}))
     return false;
   const std::vector<Dependence> dependences = DependencesOf(body);
-  double multiplications = 0;
-  for (const auto& instruction : body.instructions) {
-    if (instruction->opcode == kDot)
-      multiplications += Multiplications(*instruction, dependences, target);
+  const timing::Rates rates = timing::RatesOf(target);
+  double saved_us = 0;
+  for (const auto& dot : body.instructions) {
+    if (dot->opcode != kDot) continue;
+    // A reduction loads both factors. A product is a launch, and so is the work that follows it.
+    const double cycles_each = 2 / rates.InstructionsPerCycle() +
+                               1 / rates.ProductsPerCycle(ComputeType(dot->type()), false);
+    saved_us += 2 * timing::kSmallStepUs -
+                Multiplications(*dot, dependences, target) * cycles_each / rates.cycles_per_us;
   }
-  return multiplications <= 2 * kMultiplicationsOfALaunch;
+  return saved_us >= 0;
 }
 
 }  // namespace hlod::passes

@@ -8,8 +8,17 @@
 
 namespace hlod::passes {
 
-// A dot with a vector, or of hardly any terms, is bound by memory and becomes a reduction. One
-// that we generate is split along k if it has too few tiles to fill the GPU.
+// A large reduction over all pairs from two arrays gets a product's dimensions and its kernel.
+Status ShapePairReductions(Module& core, const Target& target);
+
+// An f32 dot whose algorithm asks for it becomes one tensor-core dot of its operands' parts.
+Status SplitOperands(Module& core, const Target& target);
+
+// The scalars by which the two fp8 operands of a dot are scaled move to its result.
+Status FactorOutScales(Module& core, const ModuleConfig& config);
+
+// A dot with a vector, or of hardly any terms, is bound by memory and becomes a reduction. Any
+// other is kept from the library if a kernel would be quicker, and then split along k if that is.
 Status ShapeDots(Module& core, const ModuleConfig& config, const Target& target);
 
 // Skinny dots that multiply one value by several weights become one, whose kernel reads each weight

@@ -1,15 +1,15 @@
-// Turns dots into reductions, or splits them along k.
+// Turns dots into reductions, or marks them for a kernel and splits them along k.
 #include <algorithm>
 
 #include "compiler/kernel/graph.h"
 #include "compiler/kernel/product_shapes.h"
 #include "compiler/kernel/schedule.h"
 #include "compiler/passes/expand/expand.h"
-#include "compiler/passes/products/library_matmul.h"
+#include "compiler/passes/products/byte_matmul.h"
 #include "compiler/passes/products/loop_dots.h"
+#include "compiler/passes/products/product_time.h"
 #include "compiler/passes/products/products.h"
 #include "compiler/rewrite/rewrite.h"
-#include "compiler/rewrite/users.h"
 
 namespace hlod::passes {
 namespace {
@@ -29,40 +29,6 @@ Status MakeReductions(Module& core, Computation& computation) {
   });
 }
 
-// The work between a dot and memory: a chain of elementwise operations, each with one user, that
-// ends in a result, in loop state or in another dot. A lone bias is left to the library's epilogue.
-bool HasEpilogue(const Instruction& dot, const Users& users) {
-  bool has_more_than_bias = false;
-  for (const Instruction* value = users.Sole(&dot); value != nullptr; value = users.Sole(value)) {
-    if (value->opcode == Opcode::kTuple || value->opcode == Opcode::kDot) return has_more_than_bias;
-    if (value->opcode == Opcode::kReshape) continue;
-    if (!Has(value->opcode, kElementwise)) return false;
-    has_more_than_bias |=
-        value->opcode != Opcode::kAdd ||
-        std::ranges::count(value->operands, Opcode::kBroadcast, &Instruction::opcode) == 0;
-  }
-  return false;
-}
-
-// A product of few terms is bound by writing its result. If elementwise work follows, our kernel
-// with an epilogue moves a fraction of the bytes, so such dots are kept from the library.
-void PreferKernelsWithEpilogues(Computation& computation, const Target& target) {
-  constexpr int64_t kFewTerms = 64;
-  std::optional<Users> users;
-  for (const auto& dot : computation.instructions) {
-    // A small result stays in the cache, and is not worth the time that a kernel takes to compile.
-    if (dot->opcode != Opcode::kDot || dot->operands[0]->dims()[2] > kFewTerms ||
-        dot->shape.element_count() < 4 * target.resident_threads() ||
-        std::min(dot->dims()[1], dot->dims()[2]) < TensorProductSchedule::kSmallTile ||
-        !FitsTensorCores(*dot, target)) {
-      continue;
-    }
-    if (!users) users.emplace(computation);
-    if (HasEpilogue(*dot, *users))
-      dot->attributes.Set(Attr::kProductKernel, KernelFor(*dot, target));
-  }
-}
-
 // Each of about `wanted` pieces, whose length is a multiple of `step`, becomes a matrix of the
 // batch.
 Instruction* SplitAlongK(const Instruction& dot, int64_t wanted, int64_t step, Builder& b) {
@@ -73,12 +39,13 @@ Instruction* SplitAlongK(const Instruction& dot, int64_t wanted, int64_t step, B
   const int64_t k = dot.operands[0]->dims()[2];
   const int64_t length = RoundUp(CeilDiv(k, wanted), step);
   const int64_t pieces = CeilDiv(k, length);
-  Instruction* zero = b.Scalar(dot.operands[0]->type(), 0);
-  Instruction* lhs = b.Reshape(b.PadInDim(dot.operands[0], zero, 2, 0, pieces * length - k),
-                               {batch, m, pieces, length});
+  const auto padded = [&](int side, int64_t along) {
+    Instruction* x = dot.operands[side];
+    return b.PadInDim(x, b.Scalar(x->type(), 0), along, 0, pieces * length - k);
+  };
+  Instruction* lhs = b.Reshape(padded(0, 2), {batch, m, pieces, length});
   lhs = b.Reshape(b.Transpose(lhs, {0, 2, 1, 3}), {batch * pieces, m, length});
-  Instruction* rhs = b.Reshape(b.PadInDim(dot.operands[1], zero, 1, 0, pieces * length - k),
-                               {batch * pieces, length, n});
+  Instruction* rhs = b.Reshape(padded(1, 1), {batch * pieces, length, n});
   Instruction* parts =
       b.Add(Opcode::kDot, Shape::Array(ComputeType(dot.type()), {batch * pieces, m, n}), {lhs, rhs},
             dot.attributes);
@@ -97,14 +64,23 @@ Instruction* SplitSkinny(const Instruction& dot, const Skinny& skinny, Builder& 
   return SplitAlongK(dot, wanted, step, b);
 }
 
-Instruction* SplitTiled(const Instruction& dot, Builder& b, const Target& target) {
-  constexpr int64_t kTile = TensorProductSchedule::kSmallTile;
-  constexpr int64_t kDeepestTile = 32;
-  const Dims& dims = dot.dims();
-  const int64_t tiles = dims[0] * CeilDiv(dims[1], kTile) * CeilDiv(dims[2], kTile);
-  const int64_t wanted = std::min(2 * target.multiprocessors / tiles,
-                                  dot.operands[0]->dims()[2] / target.max_threads_per_block);
-  return wanted < 4 ? nullptr : SplitAlongK(dot, wanted, kDeepestTile, b);
+Instruction* ShapeDot(Instruction& dot, ProductTimer& timer, Builder& b, const ModuleConfig& config,
+                      const Target& target) {
+  if (const std::optional<Skinny> skinny = AsSkinny(dot, target)) {
+    dot.attributes.Set(Attr::kProductKernel, ProductKernel::kSkinny);
+    return SplitSkinny(dot, *skinny, b, target);
+  }
+  if (IsBetterAsReduction(dot)) return AsReduction(dot, b);
+  std::optional<LibraryMatmul> bytes;
+  std::optional<LibraryMatmul> matmul;
+  if (config.libraries) {
+    bytes = AsByteMatmul(dot, config, target);
+    matmul = bytes ? bytes : AsLibraryMatmul(dot, target);
+  }
+  const std::optional<KernelPlan> kernel = timer.PlanKernel(dot, matmul);
+  if (!kernel) return bytes ? nullptr : AlignedMatmul(dot, *matmul, b, target);
+  dot.attributes.Set(Attr::kProductKernel, KernelFor(dot, target));
+  return SplitAlongK(dot, kernel->pieces, PieceStep(dot), b);
 }
 
 }  // namespace
@@ -116,17 +92,18 @@ Status ShapeDots(Module& core, const ModuleConfig& config, const Target& target)
           RETURN_IF_ERROR(MakeReductions(core, *loop.called[1]));
         return nullptr;
       }));
-  for (const auto& computation : core.computations)
-    PreferKernelsWithEpilogues(*computation, target);
   RETURN_IF_ERROR(MergeDots(core, target));
-  return Rewrite(core, {Opcode::kDot}, [&](Instruction& dot, Builder& b) -> Instruction* {
-    if (const std::optional<Skinny> skinny = AsSkinny(dot, target))
-      return SplitSkinny(dot, *skinny, b, target);
-    if (IsBetterAsReduction(dot)) return AsReduction(dot, b);
-    const std::optional<LibraryMatmul> matmul =
-        config.libraries ? AsLibraryMatmul(dot, target) : std::nullopt;
-    return matmul ? AlignedMatmul(dot, *matmul, b, target) : SplitTiled(dot, b, target);
-  });
+  // The sums of pieces add computations.
+  for (size_t i = 0, count = core.computations.size(); i < count; ++i) {
+    Computation& computation = *core.computations[i];
+    if (!Occurs(computation, {Opcode::kDot})) continue;
+    ProductTimer timer(computation, target);
+    RETURN_IF_ERROR(Rewrite(core, computation, [&](Instruction& x, Builder& b) {
+      return x.opcode == Opcode::kDot ? ShapeDot(x, timer, b, config, target) : nullptr;
+    }));
+  }
+  SortComputations(core);
+  return OkStatus();
 }
 
 }  // namespace hlod::passes

@@ -164,6 +164,7 @@ class ReductionShaper {
 Status ShapeReductions(Module& core, const Target& target) {
   return Rewrite(core, {Opcode::kReduce},
                  [&](Instruction& reduce, Builder& b) -> StatusOr<Instruction*> {
+                   if (reduce.flag(Attr::kProductKernel)) return nullptr;
                    ASSIGN_OR_RETURN(const Instructions results,
                                     ReductionShaper(reduce, b, target)
                                         .Reduce(OperandRange(reduce, 0, reduce.operands.size() / 2),

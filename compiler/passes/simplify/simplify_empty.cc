@@ -66,6 +66,7 @@ Instruction* WithoutEmptyOperands(const Instruction& instruction, Builder& b) {
     case Opcode::kConvolution:
     case Opcode::kDot:
     case Opcode::kFft:
+    case Opcode::kRaggedDot:
       return Zeros(b, instruction.shape);
     case Opcode::kDynamicUpdateSlice:
       return operands[0];

@@ -68,8 +68,8 @@ class DecidingSearch {
       if (opcode == Opcode::kGetTupleElement) {
         MarkElement({place.computation, place.value->operands[0]},
                     place.value->integer(Attr::kIndex));
-      } else if (opcode != Opcode::kDot && opcode != Opcode::kAttention &&
-                 opcode != Opcode::kLibraryCall) {
+      } else if (opcode != Opcode::kDot && opcode != Opcode::kRaggedDot &&
+                 opcode != Opcode::kAttention && opcode != Opcode::kLibraryCall) {
         MarkOperands(place);
       }
     }

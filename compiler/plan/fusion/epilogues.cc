@@ -5,6 +5,7 @@
 
 #include "compiler/kernel/costs.h"
 #include "compiler/kernel/fusible.h"
+#include "compiler/kernel/product_shapes.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/tiling.h"
 #include "compiler/plan/kernels/traffic.h"
@@ -45,7 +46,7 @@ void FuseEpilogues(Tasks& tasks, const Scope& scope) {
     Task& task = tasks.all[id];
     if (task.members.empty()) continue;
     const Instruction& leader = *task.members[0];
-    if (leader.opcode != Opcode::kDot && leader.opcode != Opcode::kPrefix) continue;
+    if (!IsDot(leader) && !IsPairReduction(leader) && leader.opcode != Opcode::kPrefix) continue;
     const std::vector<TaskId>& readers = tasks.readers[scope.BuffersOf(leader).back()];
     if (readers.empty()) continue;
     const TaskId reader = tasks.graph.Find(readers[0]);

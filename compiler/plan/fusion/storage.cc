@@ -10,6 +10,7 @@
 #include "compiler/kernel/attention_operands.h"
 #include "compiler/kernel/costs.h"
 #include "compiler/kernel/fusible.h"
+#include "compiler/kernel/product_shapes.h"
 #include "compiler/kernel/views.h"
 #include "compiler/timing/work.h"
 
@@ -194,11 +195,15 @@ class StorageChooser {
     if (user.opcode == Opcode::kAttention && IsStreamed(user, operand)) {
       return Elements(operand) * std::max(1.0, user.operands[0]->dims()[1] / (2 * kTile));
     }
-    if (user.opcode != Opcode::kDot) return Elements(operand);
+    if (!IsDot(user)) return Elements(operand);
+    const ProductExtents extents = ExtentsOf(user);
+    const int64_t rows =
+        extents.ragged == ProductExtents::kM ? extents.m / extents.groups : extents.m;
     const bool is_left = &operand == user.operands[0];
     // Much work on the narrow operand of a skinny product hides behind reading the wide one.
-    const double tile = user.dims()[is_left ? 1 : 2] <= kTile / 4 ? 4 * kTile : kTile;
-    return Elements(operand) * std::max(1.0, user.dims()[is_left ? 2 : 1] / tile);
+    const bool is_narrow = (is_left ? extents.m : extents.n) <= kTile / 4;
+    const double tile = is_narrow ? 4 * kTile : extents.k > kTile ? 2 * kTile : kTile;
+    return Elements(operand) * std::max(1.0, (is_left ? extents.n : rows) / tile);
   }
 
   void AddUse(const Instruction& value, Use use) {
@@ -214,7 +219,7 @@ class StorageChooser {
     std::vector<Use> uses = std::move(uses_[instruction.id]);
     if (!IsFusible(instruction)) {
       for (const Instruction* operand : FusedOperands(instruction)) {
-        const uint64_t side = instruction.opcode == Opcode::kDot ? operand->id : 0;
+        const uint64_t side = IsDot(instruction) ? operand->id : 0;
         AddUse(*operand, {instruction.id, side, Evaluations(instruction, *operand)});
       }
       return;

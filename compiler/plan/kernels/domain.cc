@@ -2,6 +2,7 @@
 #include "compiler/plan/kernels/domain.h"
 
 #include "compiler/kernel/fusible.h"
+#include "compiler/kernel/product_shapes.h"
 #include "compiler/plan/kernels/tiling.h"
 
 namespace hlod::plan {
@@ -25,6 +26,7 @@ int64_t Points(const Instruction& member) {
 }
 
 bool IsMergeable(const Instruction& instruction) {
+  if (IsPairReduction(instruction)) return false;
   return IsReduce(instruction) || IsFusible(instruction) || IsSliceUpdate(instruction);
 }
 

@@ -5,6 +5,8 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "compiler/kernel/product_operands.h"
+
 namespace hlod::plan {
 namespace {
 
@@ -37,19 +39,26 @@ struct Sweep {
   int64_t repeats = 1;
 };
 
+// How many tiles meet each element of the rhs, and of the lhs.
 std::optional<ProductTiles> TilesOfProduct(const Schedule& schedule) {
-  if (const auto* product = std::get_if<ProductSchedule>(&schedule)) return product->tiles();
-  if (const auto* product = std::get_if<TensorProductSchedule>(&schedule)) return product->tiles();
-  if (const auto* product = std::get_if<SkinnyProductSchedule>(&schedule)) return product->tiles();
-  return std::nullopt;
+  const auto tiles_of = []<typename T>(const T& product) -> std::optional<ProductTiles> {
+    if constexpr (std::derived_from<T, ProductExtents>) {
+      ProductTiles tiles = product.tiles();
+      if (product.ragged == ProductExtents::kM) tiles.along_m /= product.groups;
+      return tiles;
+    }
+    if constexpr (std::same_as<T, SkinnyProductSchedule>) return product.tiles();
+    return std::nullopt;
+  };
+  return std::visit(tiles_of, schedule);
 }
 
 std::vector<Sweep> Sweeps(const Kernel& kernel) {
   if (const std::optional<ProductTiles> tiles = TilesOfProduct(kernel.schedule)) {
-    const std::vector<NodeId>& sides = kernel.reductions[0].terms;
+    const auto [lhs, rhs] = TiledOperands(kernel);
     Sweep epilogue;
     for (const Store& store : kernel.stores) epilogue.roots.push_back(store.value);
-    return {{{sides[0]}, tiles->along_n}, {{sides[1]}, tiles->along_m}, epilogue};
+    return {{lhs, tiles->along_n}, {rhs, tiles->along_m}, epilogue};
   }
   if (const auto* sort = std::get_if<RadixSortSchedule>(&kernel.schedule)) {
     // The keys are read for every two passes, and then each part by itself.

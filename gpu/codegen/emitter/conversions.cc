@@ -41,6 +41,14 @@ Value DecodePowerOfTwo(Value code) {
 // A float of fewer than 16 bits, as an f32.
 Value DecodeSmallFloat(Value x) {
   IrBuilder& ir = *x.builder;
+  // An e5m2 is the upper half of an f16, and e4m3 has an instruction.
+  if (x.type == Type::kF8E5M2)
+    return ir.Cast(ir.Bitcast(ir.Split(x, Type::kU16)[0] << 8, Type::kF16), Type::kF32);
+  if (x.type == Type::kF8E4M3FN && ir.sm() >= 89) {
+    const Value pair =
+        ir.Asm("cvt.rn.f16x2.e4m3x2 $0, $1;", {Type::kU32}, ir.Split(x, Type::kU16))[0];
+    return ir.Cast(ir.Join({pair}, Type::kF16), Type::kF32);
+  }
   const Value code = ir.Split(x, Type::kU32)[0];
   if (x.type == Type::kF8E8M0FNU) return DecodePowerOfTwo(code);
   const TypeInfo& info = Info(x.type);
@@ -127,13 +135,22 @@ Value ToStickyDouble(Value x) {
                 ir.Cast(sticky, Type::kF64));
 }
 
+// The instruction for this runs at an eighth of the rate of additions. From 2^23 to 2^24, an f32's
+// lowest bits count in ones.
+Value ShortIntegerToFloat(Value x) {
+  IrBuilder& ir = *x.builder;
+  if (x.type == Type::kPred) return ir.Cast(x, Type::kF32);
+  const Value middle = ir.Real(Type::kF32, 3 << 22);
+  return ir.Bitcast(ir.Cast(x, Type::kS32) + ir.Bitcast(middle, Type::kS32), Type::kF32) - middle;
+}
+
 // The value as an f32 or f64, with no rounding that could change a later, coarser one.
 Value ToWideFloat(Value x) {
   IrBuilder& ir = *x.builder;
   if (x.type == Type::kF64) return x;
   if (IsFloat(x.type)) return IsNativeFloat(x.type) ? ir.Cast(x, Type::kF32) : DecodeSmallFloat(x);
   if (BitWidth(x.type) == 64) return ToStickyDouble(x);
-  return ir.Cast(x, BitWidth(x.type) == 32 ? Type::kF64 : Type::kF32);
+  return BitWidth(x.type) == 32 ? ir.Cast(x, Type::kF64) : ShortIntegerToFloat(x);
 }
 
 }  // namespace
@@ -141,7 +158,8 @@ Value ToWideFloat(Value x) {
 Value EmitConvert(Value x, Type type) {
   IrBuilder& ir = *x.builder;
   const bool to_narrow_float = IsFloat(type) && BitWidth(type) < 32;
-  if (IsFloat(x.type) || to_narrow_float) x = ToWideFloat(x);
+  const bool is_widened = type == Type::kF32 && BitWidth(x.type) <= 16;
+  if (IsFloat(x.type) || to_narrow_float || is_widened) x = ToWideFloat(x);
   if (type == Type::kPred) return Ne(x, 0);
   // LLVM 22 inverts a saturating conversion to one bit.
   if (IsFloat(x.type) && BitWidth(type) == 1) {

@@ -11,6 +11,12 @@ std::string MmaName(Type type) {
                      type == Type::kF32 ? "tf32" : Name(type));
 }
 
+void MmaInto(std::string_view name, std::string_view sums, std::span<const Value> left,
+             std::span<const Value> right) {
+  left[0].builder->Asm(fmt::format("{0} {1}, {{$0, $1, $2, $3}}, {{$4, $5}}, {1};", name, sums), {},
+                       {left[0], left[1], left[2], left[3], right[0], right[1]});
+}
+
 }  // namespace
 
 Value RoundToTf32(Value x) {
@@ -30,9 +36,14 @@ Values MultiplyTiles(Type type, const Values& left, const Values& right, const V
 
 void MultiplyTilesInto(std::string_view sums, Type type, std::span<const Value> left,
                        std::span<const Value> right) {
-  left[0].builder->Asm(
-      fmt::format("{0} {1}, {{$0, $1, $2, $3}}, {{$4, $5}}, {1};", MmaName(type), sums), {},
-      {left[0], left[1], left[2], left[3], right[0], right[1]});
+  MmaInto(MmaName(type), sums, left, right);
+}
+
+void MultiplyByteTilesInto(std::string_view sums, Type left_type, Type right_type,
+                           std::span<const Value> left, std::span<const Value> right) {
+  MmaInto(fmt::format("mma.sync.aligned.m16n8k32.row.col.s32.{}.{}.s32", Name(left_type),
+                      Name(right_type)),
+          sums, left, right);
 }
 
 Values LoadTiles(IrBuilder& ir, Pointer line, bool transposed) {

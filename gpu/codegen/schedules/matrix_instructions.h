@@ -18,6 +18,9 @@ Values MultiplyTiles(Type type, const Values& left, const Values& right, const V
 // Likewise, where `sums` is a list of PTX registers, which it updates.
 void MultiplyTilesInto(std::string_view sums, Type type, std::span<const Value> left,
                        std::span<const Value> right);
+// Likewise for operands of s8 or u8, and sums of s32, which wrap.
+void MultiplyByteTilesInto(std::string_view sums, Type left_type, Type right_type,
+                           std::span<const Value> left, std::span<const Value> right);
 
 // `ldmatrix`: four matrices from shared memory, where lane 8i + j gives line j of matrix i.
 // Transposing treats them as 16-bit elements.

@@ -63,7 +63,7 @@ class SkinnyEmitter {
         warp_(emitter.Quotient(emitter.thread(), kWarpSize)),
         group_(emitter.Remainder(emitter.Quotient(emitter.thread(), 4), kGroups)),
         member_(emitter.Remainder(emitter.thread(), 4)),
-        batch_(emitter.Quotient(emitter.block(), schedule.tiles().count())),
+        matrix_{{emitter.Quotient(emitter.block(), schedule.tiles().count())}},
         tile_(emitter.Remainder(emitter.block(), schedule.tiles().count())),
         shared_(emitter, {Type::kF32}, warps_ * columns_each_ * kGroups * pitch_) {}
 
@@ -104,7 +104,8 @@ class SkinnyEmitter {
     const Index first = (turn * warps_ + warp_) * SkinnyProductSchedule::kWarpDepth;
     for (int64_t j = 0; j < kTermsEach; ++j) {
       const Index k = first + (member_ + j / run_ * 4) * run_ + j % run_;
-      nodes.push_back(ProductTerm(emitter_, operand, batch_, free, emitter_.Below(k, schedule_.k)));
+      nodes.push_back(
+          ProductTerm(emitter_, operand, matrix_, free, emitter_.Below(k, schedule_.k)));
     }
   }
 
@@ -195,7 +196,7 @@ class SkinnyEmitter {
           emitter_.Below(tile_ * schedule_.tile + PlaceInTile(row), schedule_.wide);
       Point::Coordinate n = emitter_.Below(group * columns_each_ + j, schedule_.narrow);
       if (schedule_.wide_operand == 1) std::swap(m, n);
-      points.push_back(ProductResult(emitter_, batch_, m, n, sum));
+      points.push_back(ProductResult(emitter_, matrix_, m, n, {sum}));
     }
     emitter_.EmitStoresAt(points);
   }
@@ -212,7 +213,7 @@ class SkinnyEmitter {
   const Index warp_;
   const Index group_;
   const Index member_;
-  const Index batch_;
+  const ProductMatrix matrix_;
   const Index tile_;
   const SharedArrays shared_;
 };
@@ -236,7 +237,7 @@ void PrefetchWideOperand(Emitter& emitter, const SkinnyProductSchedule& schedule
     Position at = graph.indices().Unflatten(number, dims);
     at[1] = at[1] * piece;
     const Index place = block[1] * schedule.tile + at[is_along_k ? 0 : 1];
-    Prefetch(emitter, ProductTerm(emitter, schedule.wide_operand, block[0],
+    Prefetch(emitter, ProductTerm(emitter, schedule.wide_operand, {{block[0]}},
                                   emitter.Below(place, schedule.wide), {at[is_along_k ? 1 : 0]}));
   });
 }

@@ -8,20 +8,15 @@
 #include "gpu/codegen/schedules/product.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/schedules.h"
+#include "gpu/codegen/schedules/warp_matrix.h"
 
 namespace hlod::codegen {
 namespace {
 
-constexpr int64_t kThreads = TensorProductSchedule::kThreads;
-constexpr int64_t kDepthBytes = 64;  // Of a tile, along k.
-constexpr int64_t kStepBytes = 32;   // Of one instruction, along k.
-constexpr int64_t kStrip = 16;       // The places of m or n whose operands are read together.
-constexpr int64_t kWarpColumns = 32;
-constexpr int64_t kColumnTiles = kWarpColumns / 8;
-constexpr int64_t kSumsEach = 4;  // In one instruction.
+constexpr int64_t kStepBytes = 32;  // Of one instruction, along k.
+constexpr int64_t kStrip = 16;      // The places of m or n whose operands are read together.
 
-// One operand in shared memory, as lines that run the way it does in global memory. Lines are
-// padded so that eight of them start in different banks.
+// One operand's two tiles in shared memory.
 class OperandTiles {
  public:
   struct Place {
@@ -29,36 +24,30 @@ class OperandTiles {
     Index k;
   };
 
-  OperandTiles(Emitter& emitter, Type type, int64_t extent, bool runs_along_k)
+  OperandTiles(Emitter& emitter, const TensorProductSchedule& schedule, int operand, Pointer shared)
       : emitter_(emitter),
-        type_(type),
-        runs_along_k_(runs_along_k),
-        vector_(kVectorBytes / ByteWidth(type)),
-        pitch_(runs_along_k ? depth() + vector_ : extent + 8),
-        size_(pitch_ * (runs_along_k ? extent : depth())),
-        memory_(emitter.ir().Shared(2 * size_ * ByteWidth(type))) {
-    IndexPool& indices = emitter.graph().indices();
-    for (int64_t first = 0; first < extent * depth() / vector_; first += kThreads) {
-      const Index number = emitter.thread() + first;
-      if (runs_along_k) {
-        // Eight threads write two lines at once, which miss each other's banks if four apart.
-        const Position p = indices.Unflatten(number, Dims{extent / 8, 4, 2, depth() / vector_});
-        places_.push_back({p[0] * 8 + p[2] * 4 + p[1], p[3] * vector_});
-      } else {
-        const Position p = indices.Unflatten(number, Dims{depth(), extent / vector_});
-        places_.push_back({p[1] * vector_, p[0]});
-      }
+        type_(emitter.graph()[emitter.kernel().reductions[0].terms[operand]].type),
+        lines_(schedule.LinesOf(operand)),
+        vector_(kVectorBytes / schedule.width),
+        memory_(emitter.ir().Offset(
+            shared, operand * 2 * schedule.LinesOf(0).elements() * schedule.width)) {
+    const bool runs_along_k =
+        (operand == 0 ? schedule.lhs_runs_along_k : schedule.rhs_runs_along_k) != 0;
+    if (runs_along_k == lines_.run_along_k) {
+      TakeVectors(schedule.threads());
+    } else {
+      TakeVectorsOfNeighbouringLines(schedule.threads());
     }
   }
 
-  int64_t depth() const { return kDepthBytes / ByteWidth(type_); }
+  Type type() const { return type_; }
 
   // The elements that this thread puts into a tile.
   std::vector<Place> OwnElements() const {
     std::vector<Place> elements;
     for (const auto& [free, k] : places_) {
       for (int64_t i = 0; i < vector_; ++i)
-        elements.push_back(runs_along_k_ ? Place{free, k + i} : Place{free + i, k});
+        elements.push_back(lines_.run_along_k ? Place{free, k + i} : Place{free + i, k});
     }
     return elements;
   }
@@ -76,7 +65,7 @@ class OperandTiles {
     const Position lane = emitter_.graph().indices().Unflatten(
         emitter_.Remainder(emitter_.thread(), kWarpSize), Dims{2, 2, 8});
     const Place corner = {strip + lane[1] * 8, lane[0] * vector_ + k};
-    if (runs_along_k_)
+    if (lines_.run_along_k)
       return LoadTiles(emitter_.ir(), At(tile, {corner.free + lane[2], corner.k}), false);
     if (type_ != Type::kF32)
       return LoadTiles(emitter_.ir(), At(tile, {corner.free, corner.k + lane[2]}), true);
@@ -93,66 +82,87 @@ class OperandTiles {
   }
 
  private:
+  void TakeVectors(int64_t threads) {
+    IndexPool& indices = emitter_.graph().indices();
+    const int64_t each = lines_.length / vector_;
+    // Eight threads write at once. Two short lines miss each other's banks if they are four apart.
+    const int64_t apart = each == 4 ? 4 : 1;
+    for (int64_t first = 0; first < lines_.count * each; first += threads) {
+      const Position p = indices.Unflatten(emitter_.thread() + first,
+                                           Dims{lines_.count / 2 / apart, apart, 2, each});
+      const Index line = (p[0] * 2 + p[2]) * apart + p[1];
+      places_.push_back(lines_.run_along_k ? Place{line, p[3] * vector_}
+                                           : Place{p[3] * vector_, line});
+    }
+  }
+
+  // A thread loads words across up to four lines, and so transposes bytes in its registers.
+  void TakeVectorsOfNeighbouringLines(int64_t threads) {
+    IndexPool& indices = emitter_.graph().indices();
+    const int64_t each = lines_.length / vector_;
+    const int64_t together = std::min<int64_t>(lines_.count * each / threads, 4);
+    for (int64_t first = 0; first < lines_.count * each / together; first += threads) {
+      const Position p = indices.Unflatten(emitter_.thread() + first,
+                                           Dims{each / 4, lines_.count / together / 2, 4, 2});
+      for (int64_t i = 0; i < together; ++i)
+        places_.push_back({(p[1] * 2 + p[3]) * together + i, (p[0] * 4 + p[2]) * vector_});
+    }
+  }
+
   Pointer At(const Index& tile, const Place& place) const {
-    const Index offset =
-        runs_along_k_ ? place.free * pitch_ + place.k : place.k * pitch_ + place.free;
-    return emitter_.Element(memory_, tile * size_ + offset, type_);
+    const Index offset = lines_.run_along_k ? place.free * lines_.pitch + place.k
+                                            : place.k * lines_.pitch + place.free;
+    return emitter_.Element(memory_, tile * lines_.elements() + offset, type_);
   }
 
   Emitter& emitter_;
   const Type type_;
-  const bool runs_along_k_;
+  const TensorProductSchedule::Lines lines_;
   const int64_t vector_;
-  const int64_t pitch_;
-  const int64_t size_;
   const Pointer memory_;
   std::vector<Place> places_;  // Where this thread's vectors start.
 };
 
 class TensorEmitter {
  public:
-  TensorEmitter(Emitter& emitter, const TensorProductSchedule& schedule)
+  TensorEmitter(Emitter& emitter, const TensorProductSchedule& schedule, Pointer shared)
       : emitter_(emitter),
         ir_(emitter.ir()),
         schedule_(schedule),
-        type_(emitter.graph()[emitter.kernel().reductions[0].terms[0]].type),
-        block_(emitter.graph().indices().Unflatten(
-            emitter.block(),
-            Dims{schedule.batch, schedule.tiles().along_m, schedule.tiles().along_n})),
-        operands_{OperandTiles(emitter, type_, schedule.tile_m, schedule.lhs_runs_along_k != 0),
-                  OperandTiles(emitter, type_, schedule.tile_n, schedule.rhs_runs_along_k != 0)} {
-    const int64_t warps_across = schedule.tile_n / kWarpColumns;
-    strips_ = schedule.tile_m / kStrip * warps_across / (kThreads / kWarpSize);
-    const Index warp = emitter.Quotient(emitter.thread(), kWarpSize);
-    warp_row_ = emitter.Quotient(warp, warps_across) * (strips_ * kStrip);
-    warp_column_ = emitter.Remainder(warp, warps_across) * kWarpColumns;
+        sums_(ir_, "sums", schedule.warp_rows(), schedule.warp_columns()),
+        block_(emitter, schedule, schedule.tile_m, schedule.tile_n),
+        operands_{OperandTiles(emitter, schedule, 0, shared),
+                  OperandTiles(emitter, schedule, 1, shared)} {
+    const Position warp = emitter.graph().indices().Unflatten(
+        emitter.Quotient(emitter.thread(), kWarpSize),
+        Dims{schedule.tile_m / schedule.warp_rows(), schedule.tile_n / schedule.warp_columns()});
+    warp_row_ = warp[0] * schedule.warp_rows();
+    warp_column_ = warp[1] * schedule.warp_columns();
   }
 
   void Emit() {
-    const int64_t turns = CeilDiv(schedule_.k, operands_[0].depth());
-    Values sums(strips_ * kColumnTiles * kSumsEach, ir_.Real(Type::kF32, 0));
-    Write(0, StartLoading(0));
-    if (turns > 1) {
-      sums = emitter_.Loop(turns - 1, sums, [&](const Index& turn, const Values& so_far) {
-        const Terms next = StartLoading(turn + 1);
-        const Index tile = emitter_.Remainder(turn, 2);
-        Values updated = Multiply(tile, so_far);
-        Write(1 - tile, next);
-        return updated;
-      });
-    }
-    sums = Multiply((turns - 1) % 2, sums);
-    for (int64_t strip = 0; strip < strips_; ++strip)
-      StoreStrip(strip, Part(sums, strip, kColumnTiles * kSumsEach));
+    sums_.Clear();
+    emitter_.If(block_.has_terms(), [&] { AddTerms(); });
+    const WarpMatrix sums = sums_.Read();
+    for (int64_t row = 0; row < sums.rows(); row += 2) StoreRows(sums, row);
   }
 
  private:
   using Terms = std::array<std::vector<NodeId>, 2>;
 
-  // A place in the block's tile, along m for operand 0 and along n for operand 1.
-  Point::Coordinate Free(int operand, const Index& place) const {
-    return operand == 0 ? emitter_.Below(block_[1] * schedule_.tile_m + place, schedule_.m)
-                        : emitter_.Below(block_[2] * schedule_.tile_n + place, schedule_.n);
+  bool are_bytes() const { return schedule_.width == 1; }
+
+  void AddTerms() {
+    const Index last = block_.Turns(schedule_.depth) - 1;
+    Write(0, StartLoading(0));
+    block_.Loop(last, {}, [&](const Index& turn, const Values&) {
+      const Terms next = StartLoading(turn + 1);
+      const Index tile = emitter_.Remainder(turn, 2);
+      Multiply(tile);
+      Write(1 - tile, next);
+      return Values();
+    });
+    Multiply(emitter_.Remainder(last, 2));
   }
 
   // Emits the loads alone: to compute with them now would be to wait for them.
@@ -161,9 +171,9 @@ class TensorEmitter {
     std::vector<NodeId> loads;
     for (const int operand : {0, 1}) {
       for (const auto& [free, k] : operands_[operand].OwnElements()) {
-        terms[operand].push_back(
-            ProductTerm(emitter_, operand, block_[0], Free(operand, free),
-                        emitter_.Below(turn * operands_[operand].depth() + k, schedule_.k)));
+        terms[operand].push_back(ProductTerm(emitter_, operand, block_.Matrix(),
+                                             block_.Free(operand, free),
+                                             block_.Term(turn * schedule_.depth + k)));
       }
       std::ranges::copy_if(emitter_.graph().Reachable(terms[operand]), back_inserter(loads),
                            [&](NodeId id) { return emitter_.graph()[id].kind == Node::kLoad; });
@@ -177,25 +187,27 @@ class TensorEmitter {
     ir_.Barrier();
   }
 
-  Values Multiply(const Index& tile, Values sums) {
-    for (int64_t step = 0; step < kDepthBytes / kStepBytes; ++step) {
+  void Multiply(const Index& tile) {
+    const Type left = operands_[0].type();
+    for (int64_t step = 0; step < schedule_.depth * schedule_.width / kStepBytes; ++step) {
       std::vector<Values> columns;
-      for (int64_t first = 0; first < kWarpColumns; first += kStrip) {
+      for (int64_t first = 0; first < sums_.warp_columns(); first += kStrip) {
         const Values words = operands_[1].Read(tile, warp_column_ + first, step);
         columns.push_back({words[0], words[2]});
         columns.push_back({words[1], words[3]});
       }
-      Values updated;
-      for (int64_t strip = 0; strip < strips_; ++strip) {
-        const Values rows = operands_[0].Read(tile, warp_row_ + strip * kStrip, step);
-        for (int64_t j = 0; j < kColumnTiles; ++j) {
-          Append(updated, MultiplyTiles(type_, rows, columns[j],
-                                        Part(sums, strip * kColumnTiles + j, kSumsEach)));
+      for (int64_t first = 0; first < sums_.warp_rows(); first += kStrip) {
+        const Values rows = operands_[0].Read(tile, warp_row_ + first, step);
+        for (size_t j = 0; j < columns.size(); ++j) {
+          const std::string sums = sums_.Blocks(first, 8 * j, 1);
+          if (are_bytes()) {
+            MultiplyByteTilesInto(sums, left, operands_[1].type(), rows, columns[j]);
+          } else {
+            MultiplyTilesInto(sums, left, rows, columns[j]);
+          }
         }
       }
-      sums = std::move(updated);
     }
-    return sums;
   }
 
   // A thread has two neighbours in a row of each of two tiles. It trades with the next thread for
@@ -209,17 +221,20 @@ class TensorEmitter {
     return run;
   }
 
-  void StoreStrip(int64_t strip, const Values& sums) {
+  // Two of the thread's rows.
+  void StoreRows(const WarpMatrix& sums, int64_t first) {
     const Position lane = emitter_.graph().indices().Unflatten(
         emitter_.Remainder(emitter_.thread(), kWarpSize), Dims{8, 2, 2});
     std::vector<Point> points;
-    for (const int64_t half : {0, 1}) {
-      const Point::Coordinate m = Free(0, warp_row_ + lane[0] + strip * kStrip + half * 8);
-      for (int64_t j = 0; j < kColumnTiles; j += 2) {
-        Index column = warp_column_ + (lane[2] + j) * 8 + lane[1] * 4;
-        for (const Value& sum :
-             Trade(Part(sums, 2 * j + half, 2), Part(sums, 2 * (j + 1) + half, 2))) {
-          points.push_back(ProductResult(emitter_, block_[0], m, Free(1, column), sum));
+    for (const int64_t row : {first, first + 1}) {
+      const Point::Coordinate m = block_.Free(0, warp_row_ + lane[0] + row * 8);
+      for (int64_t j = 0; j < sums.columns(); j += 4) {
+        Index column = warp_column_ + j * 4 + lane[2] * 8 + lane[1] * 4;
+        for (Value sum :
+             Trade({sums(row, j), sums(row, j + 1)}, {sums(row, j + 2), sums(row, j + 3)})) {
+          if (are_bytes()) sum = ir_.Bitcast(sum, Type::kS32);
+          points.push_back(
+              ProductResult(emitter_, block_.Matrix(), m, block_.Free(1, column), {sum}));
           column = column + 1;
         }
       }
@@ -230,10 +245,9 @@ class TensorEmitter {
   Emitter& emitter_;
   IrBuilder& ir_;
   const TensorProductSchedule& schedule_;
-  const Type type_;
-  const Position block_;
+  const Accumulator sums_;
+  const ProductBlock block_;
   const std::array<OperandTiles, 2> operands_;
-  int64_t strips_;  // Of m, for each warp.
   Index warp_row_;
   Index warp_column_;
 };
@@ -241,7 +255,7 @@ class TensorEmitter {
 }  // namespace
 
 void EmitSchedule(Emitter& emitter, const TensorProductSchedule& schedule) {
-  TensorEmitter(emitter, schedule).Emit();
+  TensorEmitter(emitter, schedule, emitter.ir().DynamicShared()).Emit();
 }
 
 }  // namespace hlod::codegen

@@ -35,7 +35,7 @@ Values WarpMatrix::Packed(Type type) const {
 
 Accumulator::Accumulator(IrBuilder& ir, std::string name, int64_t warp_rows, int64_t warp_columns)
     : ir_(&ir), name_(std::move(name)), rows_(warp_rows / 8), columns_(warp_columns / 4) {
-  ir.Asm(fmt::format(".reg .f32 {}_<{}>;", name_, rows_ * columns_), {}, {});
+  ir.Asm(fmt::format(".reg .b32 {}_<{}>;", name_, rows_ * columns_), {}, {});
 }
 
 std::string Accumulator::Register(int64_t row, int64_t column) const {

@@ -1,6 +1,8 @@
 // The tensor-core instructions of one warp: `mma`, and those that move its tiles.
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <numeric>
 
 #include "gpu/emulator/instructions/instructions.h"
 #include "gpu/emulator/instructions/tiles.h"
@@ -92,6 +94,55 @@ void MultiplyTiles(Warp& warp, const Operation& operation, LaneMask) {
                true);
 }
 
+// The inputs are the s32 accumulators, A's four tiles and B's two. The immediate's bits say
+// whether the bytes of A and of B are signed, and whether sums saturate.
+void MultiplyByteTiles(Warp& warp, const Operation& operation, LaneMask lanes) {
+  using Bytes = std::array<int16_t, 32>;
+  const auto row_of = [&](int first_half, int second_half, int row, bool is_signed) {
+    Bytes bytes;
+    for (int k = 0; k < std::ssize(bytes); ++k) {
+      const Reg tile = operation.input(kSumsPerLane + (k < 16 ? first_half : second_half));
+      const uint8_t byte = warp.Lanes<uint32_t>(tile)[row * kLanesPerRow + k % 16 / 4] >> k % 4 * 8;
+      bytes[k] = is_signed ? static_cast<int8_t>(byte) : byte;
+    }
+    return bytes;
+  };
+  std::array<Bytes, kTileRows> b_transposed;
+  for (int n = 0; n < kTileRows; ++n)
+    b_transposed[n] = row_of(4, 5, n, (operation.immediate & 2) != 0);
+  std::array<PerLane<uint32_t>, kSumsPerLane> results;
+  for (int m = 0; m < 2 * kTileRows; ++m) {
+    const int half = m / kTileRows;
+    const Bytes a = row_of(half, 2 + half, m % kTileRows, (operation.immediate & 1) != 0);
+    for (int n = 0; n < kTileRows; ++n) {
+      const int index = half * 2 + n % 2;
+      const int lane = m % kTileRows * kLanesPerRow + n / 2;
+      const int64_t sum =
+          std::inner_product(a.begin(), a.end(), b_transposed[n].begin(),
+                             int64_t{warp.Lanes<int32_t>(operation.input(index))[lane]});
+      const bool saturates = (operation.immediate & 4) != 0;
+      results[index][lane] = saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+    }
+  }
+  for (int i = 0; i < kSumsPerLane; ++i) warp.Write(operation.regs[i], results[i], lanes);
+}
+
+void DecodeByteProduct(Decoder& d) {
+  const std::array types = {d.TakeType(), d.TakeType(), d.TakeType(), d.TakeType()};
+  const auto is_sum = [](DataType type) { return type.is_signed() && type.bits == 32; };
+  const auto is_byte = [](DataType type) { return type.is_integer() && type.bits == 8; };
+  if (!is_sum(types[0]) || !is_byte(types[1]) || !is_byte(types[2]) || !is_sum(types[3]))
+    return d.Refuse("this shape and these types are not known");
+  Regs inputs = d.Sources(3, kSumsPerLane, kB32);
+  for (const Reg tile : d.Sources(1, 4, kB32)) inputs.push_back(tile);
+  for (const Reg tile : d.Sources(2, 2, kB32)) inputs.push_back(tile);
+  const Regs sums = d.Temporaries(kSumsPerLane, false);
+  d.Emit(MultiplyByteTiles, sums, inputs).immediate = (types[1].is_signed() ? 1 : 0) |
+                                                      (types[2].is_signed() ? 2 : 0) |
+                                                      (d.Take("satfinite") ? 4 : 0);
+  d.SetAll(0, kB32, sums);
+}
+
 Regs Accumulators(Decoder& d, DataType type) {
   if (type.format == kF32) return d.Sources(3, kSumsPerLane, type);
   Regs values;
@@ -104,6 +155,7 @@ Regs Accumulators(Decoder& d, DataType type) {
 void DecodeMultiplyAccumulate(Decoder& d) {
   RequireWholeWarp(d);
   d.RefuseUnless(d.TakeOneOf({"row"}) == 0 && d.TakeOneOf({"col"}) == 0, "it needs .row.col");
+  if (d.Take("m16n8k32")) return DecodeByteProduct(d);
   const int depth = 4 << d.RequireOneOf({"m16n8k4", "m16n8k8", "m16n8k16"});
   const DataType result = d.TakeType();
   const DataType factor = d.TakeType();

@@ -89,6 +89,7 @@ std::optional<double> ReadElement(const HostSpan& buffer, Type type, int64_t ind
   if (type == Type::kF64) return Get<double>(buffer, index);
   if (type == Type::kF32) return Get<float>(buffer, index);
   if (type == Type::kS8) return Get<int8_t>(buffer, index);
+  if (width == 1) return Decode(type == Type::kF8E5M2 ? kE5M2 : kE4M3, Get<uint8_t>(buffer, index));
   const auto bits = Get<uint16_t>(buffer, index);
   return type == Type::kF16 ? FromF16(bits) : FromBF16(bits);
 }

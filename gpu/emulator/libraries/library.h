@@ -38,7 +38,7 @@ Status RunConvolution(const launch::LibraryCall& call, Hardware hardware, const 
 Status RunFft(const launch::Fft& fft, const Buffers& buffers);
 Status RunSolver(const launch::Solver& solver, const Buffers& buffers);
 
-// An element of f16, bf16, f32 or f64; nullopt if it was never written.
+// An element of a type that a library takes; nullopt if it was never written.
 std::optional<double> ReadElement(const HostSpan& buffer, Type type, int64_t index);
 void WriteElement(const HostSpan& buffer, Type type, int64_t index, double value);
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "compiler/launch/library_support.h"
 #include "gpu/emulator/libraries/library.h"
 
 namespace hlod::emulator {
@@ -81,14 +82,21 @@ Status RunMatmul(const Matmul& matmul, Hardware hardware, const Buffers& buffers
     row.set_column_stride(1);
     ASSIGN_OR_RETURN(bias, Gather(buffers, 2, row, 0, 1, n));
   }
+  std::vector<double> scale = {1};
+  if (TakesScale(matmul)) {
+    Matrix scalar;
+    scalar.set_type(static_cast<uint32_t>(Type::kF32));
+    ASSIGN_OR_RETURN(scale, Gather(buffers, 2, scalar, 0, 1, 1));
+  }
   for (int64_t batch = 0; batch < matmul.batch(); ++batch) {
     ASSIGN_OR_RETURN(auto lhs, Gather(buffers, 0, matmul.lhs(), batch, m, k));
     ASSIGN_OR_RETURN(auto rhs, Gather(buffers, 1, matmul.rhs(), batch, k, n));
     const std::vector<double> product = Multiply(lhs, rhs, m, n, k, arithmetic);
     for (int64_t row = 0; row < m; ++row) {
       for (int64_t column = 0; column < n; ++column) {
-        WriteElement(buffers.outputs[0], result_type, IndexOf(matmul.result(), batch, row, column),
-                     Activate(matmul.activation(), product[row * n + column] + bias[column]));
+        WriteElement(
+            buffers.outputs[0], result_type, IndexOf(matmul.result(), batch, row, column),
+            Activate(matmul.activation(), scale[0] * product[row * n + column] + bias[column]));
       }
     }
   }

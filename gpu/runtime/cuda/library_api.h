@@ -17,6 +17,8 @@
   C(CUDA_C_64F, 5)                                  \
   C(CUDA_R_8I, 3)                                   \
   C(CUDA_R_32I, 10)                                 \
+  C(CUDA_R_8F_E4M3, 28)                             \
+  C(CUDA_R_8F_E5M2, 29)                             \
   C(CUDA_R_16BF, 14)                                \
   C(CUBLAS_OP_N, 0)                                 \
   C(CUBLAS_OP_T, 1)                                 \
@@ -35,6 +37,7 @@
   C(CUBLASLT_MATMUL_DESC_TRANSB, 4)                 \
   C(CUBLASLT_MATMUL_DESC_EPILOGUE, 7)               \
   C(CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8)           \
+  C(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, 17)       \
   C(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)          \
   C(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6) \
   C(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1)    \

@@ -26,6 +26,10 @@ int DataType(Type type) {
       return CUDA_R_16BF;
     case Type::kF64:
       return CUDA_R_64F;
+    case Type::kF8E4M3FN:
+      return CUDA_R_8F_E4M3;
+    case Type::kF8E5M2:
+      return CUDA_R_8F_E5M2;
     case Type::kS8:
       return CUDA_R_8I;
     case Type::kS32:
@@ -79,7 +83,7 @@ class MatmulCall : public DeviceOperation {
     const auto [alpha, beta] = SumType() == Type::kF64   ? OneAndZero<double>()
                                : SumType() == Type::kS32 ? OneAndZero<int32_t>()
                                                          : OneAndZero<float>();
-    if (matmul_.has_bias()) RETURN_IF_ERROR(SetBias(inputs[2]));
+    if (HasThirdInput()) RETURN_IF_ERROR(SetThirdInput(inputs[2]));
     void* result = Pointer(outputs[0], d_.offset);
     const DeviceSpan workspace = workspace_.For(outputs[1]);
     Status first_failure;
@@ -147,12 +151,16 @@ class MatmulCall : public DeviceOperation {
     RETURN_IF_ERROR(Set(setter, product_, CUBLASLT_MATMUL_DESC_TRANSB, b_.operation));
     RETURN_IF_ERROR(Set(setter, product_, CUBLASLT_MATMUL_DESC_EPILOGUE, Epilogue(matmul_)));
     // The heuristics read the alignment of the bias from its address, and nothing else.
-    return matmul_.has_bias() ? SetBias({.address = kLibraryAlignment}) : OkStatus();
+    return HasThirdInput() ? SetThirdInput({.address = kLibraryAlignment}) : OkStatus();
   }
 
-  Status SetBias(DeviceSpan bias) {
-    return Set(api_.cublasLtMatmulDescSetAttribute, product_, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-               bias.address);
+  bool HasThirdInput() const { return matmul_.has_bias() || TakesScale(matmul_); }
+
+  Status SetThirdInput(DeviceSpan input) {
+    return Set(api_.cublasLtMatmulDescSetAttribute, product_,
+               matmul_.has_bias() ? CUBLASLT_MATMUL_DESC_BIAS_POINTER
+                                  : CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
+               input.address);
   }
 
   // The fastest algorithms that need no more workspace than `room`.

@@ -69,9 +69,8 @@ void EvaluateBoth(const Module& module, const std::vector<Literal>& arguments, R
     ASSERT_OK(Verify(expanded));
   }
   using enum Opcode;
-  ASSERT_FALSE(
-      Occurs(expanded, {kBatchNormGrad, kBatchNormInference, kBatchNormTraining, kCholesky, kFft,
-                        kRaggedDot, kScaledDot, kStochasticConvert, kTriangularSolve}));
+  ASSERT_FALSE(Occurs(expanded, {kBatchNormGrad, kBatchNormInference, kBatchNormTraining, kCholesky,
+                                 kFft, kScaledDot, kStochasticConvert, kTriangularSolve}));
   for (const auto& computation : expanded.computations) {
     for (const auto& op : computation->instructions) {
       const bool computes = (Has(op->opcode, kElementwise) && op->opcode != kReal &&

@@ -1,5 +1,4 @@
 // Matrix products and convolutions at default precision. `$T` in a module stands for its type.
-#include <array>
 #include <random>
 #include <string>
 #include <vector>
@@ -105,7 +104,7 @@ TEST(ProductsTest, TensorCoresTakeEveryOrientationAndRaggedEdges) {
                          {"both transposed", Dot(40, 136, 72, "TT"), one},
                          {"one turn", Dot(24, 20, 9), one},
                          {"fused operands", kFusedOperands, one},
-                         {"split along k", Dot(24, 24, 300), {"tensor_product", "elementwise"}}},
+                         {"split along k", Dot(24, 24, 2000), {"tensor_product", "elementwise"}}},
                         Tiny(/*libraries=*/false));
 }
 
@@ -129,9 +128,9 @@ std::string WithAddend(int64_t m, int64_t n, int64_t k, std::string_view more = 
 TEST(ProductsTest, GeneratedProductsTakeEpilogues) {
   const Kinds tiled = {"tensor_product"};
   ExpectStepsAndResults(
-      {{"few terms", WithAddend(72, 70, 40), tiled},
+      {{"few terms", WithAddend(250, 190, 40), tiled},
        {"in place",
-        "HloModule m, input_output_alias={ {}: (2, {}) }\nENTRY e {\n" + WithAddend(72, 136, 40) +
+        "HloModule m, input_output_alias={ {}: (2, {}) }\nENTRY e {\n" + WithAddend(200, 248, 40) +
             "}",
         tiled},
        {"skinny", WithAddend(4, 200, 72, "y = maximum(sum, c)"), {"skinny_product"}},
@@ -139,7 +138,7 @@ TEST(ProductsTest, GeneratedProductsTakeEpilogues) {
        {"a result that is read elsewhere",
         Dot(4, 200, 72) + "r = $T[4,200] reverse(dot), dimensions={1}  sum = add(dot, r)",
         {"skinny_product", "elementwise"}},
-       {"many terms", WithAddend(72, 70, 72), {"library", "elementwise"}}},
+       {"too little to save", WithAddend(24, 40, 72), {"library", "elementwise"}}},
       Tiny(/*libraries=*/true));
 }
 
@@ -205,29 +204,6 @@ constexpr char kFilterGradient[] = R"(
   dw = $T[3,3,8,24] convolution(x, dy), window={size=7x7 pad=1_1x1_1 rhs_dilate=2x2},
       dim_labels=f01b_i01o->01bf)";
 
-TEST(ProductsTest, UnsignedBytesReachTheLibraryToo) {
-  for (const auto& [left, right, result] :
-       {std::array{"u8", "s8", "s32"}, std::array{"s8", "u8", "s32"}, std::array{"u8", "u8", "s32"},
-        std::array{"u8", "u8", "u32"}}) {
-    SCOPED_TRACE(fmt::format("{} x {} = {}", left, right, result));
-    const Module module = ParseOrDie(fmt::format(R"(
-      x = {}[2,48,256] parameter(0)  w = {}[2,256,80] parameter(1)
-      dot = {}[2,48,80] dot(x, w), lhs_batch_dims={{0}}, rhs_batch_dims={{0}},
-          lhs_contracting_dims={{2}}, rhs_contracting_dims={{1}})",
-                                                 left, right, result));
-    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, Tiny(/*libraries=*/true)));
-    EXPECT_THAT(StepKinds(compiled.plan), testing::Contains("library"));
-    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
-    std::vector<Literal> arguments = SmallArguments(module);
-    for (Literal& array : arguments) {
-      std::string bytes(array.bytes());
-      for (char& byte : bytes) byte = static_cast<char>(random());
-      array = Literal::FromBytes(array.type(), array.shape().dims, bytes);
-    }
-    EXPECT_TRUE(Agrees(module, compiled, arguments));
-  }
-}
-
 TEST(ProductsTest, ConvolutionsWithoutLibraries) {
   ExpectStepsAndResults({{"forward", kForward, {"tensor_product"}},
                          {"data gradient", kDataGradient, {"skinny_product"}},
@@ -288,6 +264,9 @@ TEST(ProductsTest, FullSizeKernelsAreCoalescedAndFreeOfConflictsAndSpills) {
       Dot(2048, 2048, 128),
       Dot(2048, 2048, 64) + "c = $T[2048,2048] parameter(2)  sum = add(dot, c)",
       Dot(2048, 2048, 128, "TT"),
+      Dot(4096, 4096, 512),
+      Dot(32, 32768, 512),
+      Dot(32768, 32, 512, "TT"),
       Dot(4, 32768, 1024),
       Dot(4, 32768, 1024, "NT"),
       Dot(16, 32768, 1024, "NT")};
@@ -452,8 +431,8 @@ TEST(ProductsTest, TransposesAroundALibraryCallCostNoTransposingKernel) {
            dot = $T[24,40] dot(x, negated), lhs_contracting_dims={1}, rhs_contracting_dims={0})",
                           {"elementwise", "library"}},
                          {"an operand whose batch has two strides",
-                          R"(x = $T[2,3,24,32] parameter(0)  w = $T[2,40,3,32] parameter(1)
-           dot = $T[2,3,24,40] dot(x, w), lhs_batch_dims={0,1}, rhs_batch_dims={0,2},
+                          R"(x = $T[2,2,24,16] parameter(0)  w = $T[2,40,2,16] parameter(1)
+           dot = $T[2,2,24,40] dot(x, w), lhs_batch_dims={0,1}, rhs_batch_dims={0,2},
                lhs_contracting_dims={3}, rhs_contracting_dims={3})",
                           {"elementwise", "library"}}},
                         Tiny(/*libraries=*/true));

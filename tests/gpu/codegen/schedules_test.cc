@@ -280,7 +280,7 @@ TEST(SchedulesTest, IntegerProductsAreLaidOutForTheLibrary) {
       {"both run along k", "library", R"(
         a = s8[32,128] parameter(0)  b = s8[160,128] parameter(1)
         y = s32[32,160] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={1})"},
-      {"the second does not", "transpose library", R"(
+      {"the second does not, and a kernel spares the copy", "tensor_product", R"(
         a = s8[32,128] parameter(0)  b = s8[128,160] parameter(1)
         y = s32[32,160] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0})"},
       {"a ragged batch", "elementwise elementwise library elementwise", R"(

@@ -78,12 +78,12 @@ def product(
     FLIP_B: tl.constexpr,
 ):
     m, n = tl.arange(0, M), tl.arange(0, N)
-    sums = tl.zeros((M, N), tl.float32)
+    sums = tl.zeros((M, N), out.dtype.element_ty)
     for first in range(0, K, DEPTH):
         k = first + tl.arange(0, DEPTH)
         left = tl.load(tile(a, m, k, M, K, FLIP_A), k[None, :] < K, 0)
         right = tl.load(tile(b, k, n, K, N, FLIP_B), k[:, None] < K, 0)
-        sums = tl.dot(left, right, sums)
+        sums = tl.dot(left, right, sums, out_dtype=sums.dtype)
     tl.store(tile(out, m, n, M, N, False), sums)
 
 
@@ -94,12 +94,14 @@ def pipelined_product(
     k = 4 * depth + max(depth // 2, 16)
     a, b = small_numbers((m, k), 1), small_numbers((k, n), 2)
     arrays = [stored_as(type_name, x.T if flip else x) for x, flip in ((a, flip_a), (b, flip_b))]
+    sum_name = "i32" if type_name == "i8" else "fp32"
+    want = stored_as(sum_name, a @ b)
     return compile_launch(
         product,
         sm,
-        [f"*{type_name}", f"*{type_name}", "*fp32"],
-        [*arrays, np.zeros((m, n), np.float32)],
-        a @ b,
+        [f"*{type_name}", f"*{type_name}", f"*{sum_name}"],
+        [*arrays, np.zeros_like(want)],
+        want,
         warps=m // 16,
         M=m,
         N=n,
@@ -259,6 +261,7 @@ def witnesses() -> Witnesses:
         partial(pipelined_product, 80, "bf16", 64, 32, 32, False, False),
         partial(pipelined_product, 80, "fp16", 64, 32, 32, True, True),
         partial(pipelined_product, 80, "fp32", 64, 32, 32, False, True),
+        partial(pipelined_product, 80, "i8", 64, 32, 64, False, True),
         partial(chained_products, 80, "bf16", 32, 32, False),
         partial(pipelined_product, 90, "bf16", 128, 128, 64, False, False),
         partial(pipelined_product, 90, "bf16", 64, 256, 32, True, False),

@@ -44,9 +44,10 @@ cublasStatus_t Set(const void* handle, int attribute, const void* value, size_t 
 }
 
 Type TypeOf(cudaDataType type) {
-  return std::map<cudaDataType, Type>{{CUDA_R_16F, Type::kF16}, {CUDA_R_16BF, Type::kBF16},
-                                      {CUDA_R_32F, Type::kF32}, {CUDA_R_64F, Type::kF64},
-                                      {CUDA_R_8I, Type::kS8},   {CUDA_R_32I, Type::kS32}}
+  return std::map<cudaDataType, Type>{
+      {CUDA_R_16F, Type::kF16},          {CUDA_R_16BF, Type::kBF16},     {CUDA_R_32F, Type::kF32},
+      {CUDA_R_64F, Type::kF64},          {CUDA_R_8I, Type::kS8},         {CUDA_R_32I, Type::kS32},
+      {CUDA_R_8F_E4M3, Type::kF8E4M3FN}, {CUDA_R_8F_E5M2, Type::kF8E5M2}}
       .at(type);
 }
 
@@ -70,8 +71,15 @@ std::pair<uint64_t, uint64_t> SizeOf(const Object& layout, bool op_transposes) {
   return {layout.rows, layout.columns};
 }
 
-// The manual's table of types, for operands that are both of the type `in`.
-bool TakesTypes(uint64_t compute, cudaDataType in, cudaDataType out) {
+bool IsFp8(cudaDataType type) { return type == CUDA_R_8F_E4M3 || type == CUDA_R_8F_E5M2; }
+
+// The manual's tables of types.
+bool TakesTypes(uint64_t compute, cudaDataType in, cudaDataType other, cudaDataType out) {
+  if (IsFp8(in) && IsFp8(other)) {
+    return compute == CUBLAS_COMPUTE_32F && (in == CUDA_R_8F_E4M3 || other == CUDA_R_8F_E4M3) &&
+           (out == CUDA_R_16F || out == CUDA_R_16BF || out == CUDA_R_32F);
+  }
+  if (in != other) return false;
   if (compute == CUBLAS_COMPUTE_32I) return in == CUDA_R_8I && out == CUDA_R_32I;
   if (compute == CUBLAS_COMPUTE_64F) return in == CUDA_R_64F && out == in;
   if (in == CUDA_R_32F) return out == in;
@@ -123,7 +131,9 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* product, cublasCom
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t product,
                                               cublasLtMatmulDescAttributes_t attribute,
                                               const void* value, size_t size) {
-  return Set(product, attribute, value, size, attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+  return Set(product, attribute, value, size,
+             attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER ||
+                 attribute == CUBLASLT_MATMUL_DESC_A_SCALE_POINTER);
 }
 cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t product) { return Destroy(product); }
 
@@ -185,10 +195,12 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
   std::map<int, uint64_t>& settings = Get(product).attributes;
   const bool transposes_a = settings[CUBLASLT_MATMUL_DESC_TRANSA] == CUBLAS_OP_T;
   const bool transposes_b = settings[CUBLASLT_MATMUL_DESC_TRANSB] == CUBLAS_OP_T;
-  RULE(Get(a_layout).type == Get(b_layout).type);
-  RULE(TakesTypes(settings[kComputeType], Get(a_layout).type, Get(d_layout).type));
-  // The integer kernels exist for only one of the four ways to lay the operands out.
-  RULE(Get(d_layout).type != CUDA_R_32I || (transposes_a && !transposes_b));
+  RULE(TakesTypes(settings[kComputeType], Get(a_layout).type, Get(b_layout).type,
+                  Get(d_layout).type));
+  // The kernels for bytes exist for only one of the four ways to lay the operands out.
+  RULE(ByteWidth(TypeOf(Get(a_layout).type)) > 1 || (transposes_a && !transposes_b));
+  const uint64_t scale = settings[CUBLASLT_MATMUL_DESC_A_SCALE_POINTER];
+  RULE((scale != 0) == IsFp8(Get(a_layout).type));
   const auto [rows, depth] = SizeOf(Get(a_layout), transposes_a);
   const uint64_t columns = Get(d_layout).columns;
   RULE(rows == Get(d_layout).rows);
@@ -212,6 +224,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t product, co
   if (matmul.has_bias()) {
     inputs.push_back(std::bit_cast<const void*>(settings[CUBLASLT_MATMUL_DESC_BIAS_POINTER]));
   }
+  if (scale != 0) inputs.push_back(std::bit_cast<const void*>(scale));
   Gpu().Enqueue(stream, call, inputs, {d});
   return CUBLAS_STATUS_SUCCESS;
 }
