@@ -8,7 +8,7 @@
 
 namespace hlod::passes {
 
-// The two passes below do nothing otherwise.
+// Unless it does, the two passes below do nothing.
 bool FusesAttention(const ModuleConfig& config, const Target& target);
 
 // Where a loop stacks attention's weights for a later loop, as a differentiated scan does, the

@@ -9,7 +9,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "compiler/passes/attention/attention_arrangement.h"
-#include "compiler/passes/attention/attention_pattern.h"
+#include "compiler/passes/attention/attention_forms.h"
 #include "compiler/passes/simplify/simplify.h"
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"

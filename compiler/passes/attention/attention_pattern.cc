@@ -9,9 +9,9 @@
 #include <tuple>
 #include <utility>
 
-#include "compiler/kernel/attention_tiling.h"
+#include "compiler/passes/attention/attention_forms.h"
 #include "compiler/passes/attention/attention_identity.h"
-#include "compiler/rewrite/reducer.h"
+#include "compiler/passes/attention/attention_output.h"
 #include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
@@ -21,113 +21,8 @@ using Pattern = AttentionPattern;
 
 // No attention is spelled with more instructions of the scores' size. This also bounds recursion.
 constexpr size_t kMaxMembers = 128;
-// How far the arithmetic on a row's maximum and total is followed.
-constexpr int kMaxRowDepth = 24;
+// How far the making of a shift is followed.
 constexpr int kMaxShiftDepth = 4;
-
-// Kernels compute in f32, which must lose nothing that the program asked for.
-bool FitsF32(Type type) { return type == Type::kF32 || type == Type::kBF16 || type == Type::kF16; }
-
-// A matrix may lack some of the batch's digits, which the other then has beside its positions.
-std::optional<Pattern::Product> AsProduct(const Placed& dot) {
-  const auto parts = ByDimension(dot.digits, dot.value->dims());
-  if (!parts || !SuitsTensorCores(*dot.value) || !HasOnly((*parts)[0], Role::kBatch)) return {};
-  const int64_t features = dot.value->operands[0]->dims()[2];
-  if (features > kMaxAttentionFeatures) return {};
-  const Arrangement feature = {{Role::kFeature, features}};
-  const Placed left =
-      SkipViews({dot.value->operands[0], Arranged({(*parts)[0], (*parts)[1], feature})});
-  const Placed right =
-      SkipViews({dot.value->operands[1], Arranged({(*parts)[0], feature, (*parts)[2]})});
-  if (Lacks((*parts)[1], Role::kKey) && Lacks((*parts)[2], Role::kQuery)) {
-    return Pattern::Product{dot, left, right, features};
-  }
-  if (Lacks((*parts)[1], Role::kQuery) && Lacks((*parts)[2], Role::kKey)) {
-    return Pattern::Product{dot, right, left, features};
-  }
-  return {};
-}
-
-// The dot, if it sums its operand `weights` over all of the coordinate `summed`.
-std::optional<Pattern::Sum> AsSum(Instruction& dot, const Placed& weights, Role summed) {
-  const bool is_left = dot.operands[0] == weights.value;
-  const auto parts = ByDimension(weights.digits, weights.value->dims());
-  if (!parts || !SuitsTensorCores(dot)) return {};
-  const Arrangement& batch = (*parts)[0];
-  const Arrangement& kept = (*parts)[is_left ? 1 : 2];
-  const Arrangement& terms = (*parts)[is_left ? 2 : 1];
-  std::vector<Digit> others = Without(terms, summed);
-  if (!HasOnly(batch, Role::kBatch) || !HasOnly(others, Role::kBatch) || !Lacks(kept, summed)) {
-    return {};
-  }
-  const int64_t features = dot.dims()[is_left ? 2 : 1];
-  const Arrangement feature = {{Role::kFeature, features}};
-  const auto beside_features = [&](const Arrangement& other) {
-    return is_left ? Arranged({batch, other, feature}) : Arranged({batch, feature, other});
-  };
-  Placed matrix = SkipViews({dot.operands[is_left ? 1 : 0], beside_features(terms)});
-  const bool widens = matrix.value->opcode == Opcode::kConvert &&
-                      matrix.value->type() == Type::kF32 &&
-                      FitsF32(matrix.value->operands[0]->type());
-  if (widens) matrix = SkipViews(matrix.Operand(0));
-  return Pattern::Sum{{&dot, beside_features(kept)}, weights, matrix, features, widens, others};
-}
-
-// If the instruction combines whole digits of its operand by this operation.
-std::optional<Pattern::Terms> AsReduction(Instruction& reduce, const Placed& operand,
-                                          Opcode combine) {
-  if (reduce.opcode != Opcode::kReduce || reduce.operands.size() != 2 ||
-      KnownReducer(*reduce.called[0]) != combine) {
-    return {};
-  }
-  const auto parts = ByDimension(operand.digits, operand.value->dims());
-  if (!parts) return {};
-  std::vector<Arrangement> kept;
-  std::vector<Arrangement> reduced;
-  for (int64_t d = 0; d < std::ssize(*parts); ++d) {
-    (Contains(reduce.list(Attr::kDimensions), d) ? reduced : kept).push_back((*parts)[d]);
-  }
-  return Pattern::Terms{{&reduce, Arranged(kept)}, operand, Arranged(reduced)};
-}
-
-bool IsOverKeys(const Pattern::Terms& reduction) {
-  return HasOnly(reduction.summed, Role::kKey) && Lacks(reduction.result.digits, Role::kKey);
-}
-
-// The result, if the instruction reduces its operand over the keys and nothing else.
-std::optional<Placed> AsRowReduction(Instruction& reduce, const Placed& operand, Opcode combine) {
-  const std::optional<Pattern::Terms> reduction = AsReduction(reduce, operand, combine);
-  return reduction && IsOverKeys(*reduction) ? std::optional(reduction->result) : std::nullopt;
-}
-
-// A `select` between a value and a constant.
-struct Gate {
-  Placed condition;
-  int open_side;  // The number of the operand that is not the constant.
-
-  bool operator==(const Gate&) const = default;
-};
-
-std::optional<Gate> AsGate(const Placed& value, double fill) {
-  if (value.value->opcode != Opcode::kSelect) return {};
-  for (const int side : {1, 2}) {
-    const Literal* constant = SplatOf(*value.value->operands[3 - side]);
-    if (constant != nullptr && constant->DoubleAt(0) == fill) {
-      return Gate{SkipViews(value.Operand(0)), side};
-    }
-  }
-  return {};
-}
-
-// The narrow types that SkipViewsAndConverts meets on its way, as a set of bits.
-int NarrowTypes(const Placed& placed) {
-  const Instruction* end = SkipViewsAndConverts(placed).value;
-  int types = 0;
-  for (const Instruction* x = placed.value;; x = x->operands[0]) {
-    types |= (x->type() == Type::kBF16 ? 1 : 0) | (x->type() == Type::kF16 ? 2 : 0);
-    if (x == end) return types;
-  }
-}
 
 class Matcher {
  public:
@@ -207,11 +102,6 @@ class Matcher {
       }
     }
     return true;
-  }
-
-  static bool IsComputable(const Instruction& member) {
-    return member.opcode != Opcode::kReducePrecision && member.opcode != Opcode::kBitcastConvert &&
-           member.shape.is_array() && (member.type() == Type::kPred || FitsF32(member.type()));
   }
 
   std::vector<Placed> SinkOperands() const {
@@ -321,17 +211,11 @@ class Matcher {
     return offsets;
   }
 
-  const Pattern::Shifted* AsShifted(const Placed& value) const {
-    const auto found = std::ranges::find(pattern_.shifted, value, &Pattern::Shifted::exponential);
-    return found == pattern_.shifted.end() ? nullptr : &*found;
-  }
-  bool IsExponential(const Placed& value) const {
-    return value == pattern_.exponential || AsShifted(value) != nullptr;
-  }
   bool FollowsFromExponential(const Placed& member) const {
     const Set sources = Sources({member.value});
-    return std::ranges::any_of(
-        members_, [&](const Placed& x) { return sources.contains(x.value) && IsExponential(x); });
+    return std::ranges::any_of(members_, [&](const Placed& x) {
+      return sources.contains(x.value) && pattern_.IsExponential(x);
+    });
   }
 
   bool OnlyLeadsTo(const Instruction* value, const Instruction* end) const {
@@ -424,35 +308,13 @@ class Matcher {
     return false;
   }
 
-  // Whether the value can be computed before the softmax. A row's reduction of a later dot might
-  // be another attention's total, which may in turn need this one's.
-  bool IsIndependent(const Placed& value) const {
-    int32_t first_id = first_.value->id;
-    for (const Pattern::Product& product : pattern_.products) {
-      first_id = std::min(first_id, product.result.value->id);
-    }
-    Set seen;
-    for (std::vector<const Instruction*> pending = {value.value}; !pending.empty();) {
-      const Instruction* part = pending.back();
-      pending.pop_back();
-      if (pattern_.members.contains(part)) return false;
-      if (part->id < first_id || !seen.insert(part).second) continue;
-      pending.insert(pending.end(), part->operands.begin(), part->operands.end());
-    }
-    const auto has = [&](Opcode x) {
-      return std::ranges::count(seen, x, &Instruction::opcode) > 0;
-    };
-    return !Lacks(SkipViews(value).digits, Role::kKey) || !has(Opcode::kDot) ||
-           !has(Opcode::kReduce);
-  }
-
   // Tells attention from other uses of a softmax, such as the gradient of a classifier.
   bool IsMultipleOfExponential(const Placed& weights) const {
     Set seen;
     for (std::vector pending = {weights}; !pending.empty();) {
       const Placed factor = SkipViewsAndConverts(pending.back());
       pending.pop_back();
-      if (IsExponential(factor)) return true;
+      if (pattern_.IsExponential(factor)) return true;
       if (!pattern_.members.contains(factor.value) || !seen.insert(factor.value).second) continue;
       const Opcode opcode = factor.value->opcode;
       if (const std::optional<Gate> gate = AsGate(factor, 0)) {
@@ -463,73 +325,6 @@ class Matcher {
       }
     }
     return false;
-  }
-
-  // Whether a kernel that knows a row's maximum and total can compute the value.
-  bool AddRowArithmetic(const Placed& viewed, Pattern::Output& output, int depth = 0) const {
-    const Placed value = SkipViews(viewed);
-    if (!Lacks(value.digits, Role::kKey) || depth > kMaxRowDepth) return false;
-    if (value == maximum_ || std::ranges::count(pattern_.totals, value) > 0 ||
-        std::ranges::count(output.row_arithmetic, value) > 0 || IsIndependent(value)) {
-      return true;
-    }
-    const auto add = [&](const Placed& x) { return AddRowArithmetic(x, output, depth + 1); };
-    if (const Pattern::ShiftedStatistic* statistic = pattern_.AsShiftedStatistic(value)) {
-      return std::ranges::all_of(statistic->offsets, add, &Pattern::Offset::value);
-    }
-    if (!IsElementwise(*value.value) || !IsComputable(*value.value)) return false;
-    for (size_t i = 0; i < value.value->operands.size(); ++i) {
-      if (!add(value.Operand(i))) return false;
-    }
-    output.row_arithmetic.push_back(value);
-    return true;
-  }
-
-  std::optional<Pattern::Output> AsOutput(const Pattern::Sum& sum) const {
-    Pattern::Output output{sum};
-    // The factors become one, so no `select` may remove a NaN that only some of them make.
-    bool selects_within_factor = false;
-    Placed rest = SkipViewsAndConverts(sum.weights);
-    while (!IsExponential(rest)) {
-      const Opcode opcode = rest.value->opcode;
-      int side = 0;
-      if (const std::optional<Gate> gate = AsGate(rest, 0)) {
-        if (!IsIndependent(gate->condition)) return {};
-        side = gate->open_side;
-        output.has_gates = true;
-        selects_within_factor = !output.factors.empty();
-      } else if (opcode == Opcode::kMultiply || opcode == Opcode::kDivide) {
-        side = pattern_.members.contains(rest.value->operands[0]) ? 0 : 1;
-        if (side == 1 && opcode == Opcode::kDivide) return {};
-        if (IsIndependent(rest.Operand(1 - side))) {
-          output.has_gates = true;
-        } else {
-          if (selects_within_factor) return {};
-          output.factors.insert(output.factors.begin(), {rest, 1 - side});
-        }
-      } else {
-        return {};
-      }
-      rest = SkipViewsAndConverts(rest.Operand(side));
-    }
-    if (const Pattern::Shifted* shifted = AsShifted(rest)) output.shifted = *shifted;
-    output.is_scaled = output.shifted || output.factors.size() > 1 ||
-                       (output.factors.size() == 1 && !DividesByTotal(output.factors[0]));
-    if (!output.is_scaled) return output;
-    for (const auto& [member, side] : output.factors) {
-      if (!AddRowArithmetic(member.Operand(side), output)) return {};
-    }
-    if (!output.shifted) return output;
-    for (const Pattern::Offset& offset : AsShifted(rest)->offsets) {
-      if (!AddRowArithmetic(offset.value, output)) return {};
-    }
-    return output;
-  }
-
-  bool DividesByTotal(const Pattern::Output::Factor& factor) const {
-    const Placed value = factor.member.Operand(factor.side);
-    return factor.member.value->opcode == Opcode::kDivide ? pattern_.IsTotal(value)
-                                                          : pattern_.IsReciprocalOfTotal(value);
   }
 
   // Whether the value is -inf only where all that it is subtracted from is: the scores after the
@@ -586,7 +381,7 @@ class Matcher {
       pattern_.totals.push_back(sum.result);
       return true;
     }
-    const Pattern::Shifted* shifted = AsShifted(base);
+    const Pattern::Shifted* shifted = pattern_.AsShifted(base);
     if (shifted == nullptr || !AreSafe(shifted->offsets)) return false;
     pattern_.shifted_statistics.push_back({sum.result, shifted->offsets});
     return true;
@@ -660,7 +455,7 @@ class Matcher {
     if (!sum) return false;
     sum->products = ProductsOf(weights);
     if (is_over_keys && !pattern_.output && sum->summed_batch.empty()) {
-      pattern_.output = AsOutput(*sum);
+      pattern_.output = AsOutput(pattern_, *sum);
       if (pattern_.output) return true;
     }
     (is_over_keys ? pattern_.sums_over_keys : pattern_.sums_over_queries).push_back(*sum);
@@ -739,6 +534,11 @@ bool AttentionPattern::IsSumOverKeys(const Instruction& value) const {
          (sum != terms.end() && IsOverKeys(*sum));
 }
 
+const AttentionPattern::Shifted* AttentionPattern::AsShifted(const Placed& value) const {
+  const auto found = std::ranges::find(shifted, value, &Shifted::exponential);
+  return found == shifted.end() ? nullptr : &*found;
+}
+
 const AttentionPattern::ShiftedStatistic* AttentionPattern::AsShiftedStatistic(
     const Placed& value) const {
   const auto found = std::ranges::find(shifted_statistics, value, &ShiftedStatistic::result);
@@ -755,14 +555,6 @@ bool AttentionPattern::IsReciprocalOfTotal(const Placed& value) const {
   if (base.value->opcode != Opcode::kDivide) return false;
   const Literal* top = SplatOf(*base.value->operands[0]);
   return top != nullptr && top->DoubleAt(0) == 1 && IsTotal(base.Operand(1));
-}
-
-bool SuitsTensorCores(const Instruction& dot) {
-  const Type type = dot.operands[0]->type();
-  if (!FitsF32(dot.type())) return false;
-  return type == Type::kBF16 || type == Type::kF16 ||
-         (type == Type::kF32 &&
-          dot.attributes.as<DotAlgorithm>(Attr::kAlgorithm) == DotAlgorithm::kTF32);
 }
 
 std::optional<AttentionPattern> MatchAttention(Instruction& dot, const Users& users) {

@@ -106,14 +106,15 @@ struct AttentionPattern {
   bool has_deciding_quotient = false;  // Whether a quotient or a root meets a step.
 
   bool IsSumOverKeys(const Instruction& value) const;  // And over nothing else.
+  bool IsExponential(const Placed& value) const {
+    return value == exponential || AsShifted(value) != nullptr;
+  }
+  const Shifted* AsShifted(const Placed& value) const;
   const ShiftedStatistic* AsShiftedStatistic(const Placed& value) const;
   // Whether it is a total or a masked total at its own query, and whether it is 1 over one.
   bool IsTotal(const Placed& value) const;
   bool IsReciprocalOfTotal(const Placed& value) const;
 };
-
-// Whether attention's kernels could compute the dot as one of their products or sums.
-bool SuitsTensorCores(const Instruction& dot);
 
 std::optional<AttentionPattern> MatchAttention(Instruction& dot, const Users& users);
 

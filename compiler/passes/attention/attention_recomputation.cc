@@ -12,13 +12,14 @@
 #include "compiler/kernel/attention_tiling.h"
 #include "compiler/kernel/views.h"
 #include "compiler/passes/attention/attention.h"
-#include "compiler/passes/attention/attention_pattern.h"
+#include "compiler/passes/attention/attention_forms.h"
 #include "compiler/passes/loops/loop_iterations.h"
 #include "compiler/passes/loops/loops.h"
 #include "compiler/rewrite/loop_state.h"
 #include "compiler/rewrite/replace.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/trip_count.h"
+#include "compiler/rewrite/users.h"
 #include "compiler/rewrite/values.h"
 
 namespace hlod::passes {
