@@ -10,6 +10,7 @@
 #include "compiler/kernel/product_shapes.h"
 #include "compiler/kernel/views.h"
 #include "compiler/launch/library_support.h"
+#include "compiler/passes/expand/expand.h"
 #include "compiler/passes/products/operand_source.h"
 #include "compiler/timing/kernel_work.h"
 #include "compiler/timing/library_work.h"
@@ -27,11 +28,15 @@ bool IsClearlyQuicker(double kernel_us, double library_us) {
 
 // The work between a dot and memory: a chain of elementwise operations, each with one user, that
 // ends in a result, in loop state or in another dot. A lone bias or scale is left to the library.
-bool HasEpilogue(const Instruction& dot, const launch::Matmul& call, const Users& users) {
+bool HasEpilogue(const Instruction& dot, const launch::Matmul& call, const Users& users,
+                 const Target& target) {
   const Opcode joins = TakesScale(call) ? Opcode::kMultiply : Opcode::kAdd;
   bool has_more = false;
   for (const Instruction* value = users.Sole(&dot); value != nullptr; value = users.Sole(value)) {
-    if (value->opcode == Opcode::kTuple || value->opcode == Opcode::kDot) return has_more;
+    if (value->opcode == Opcode::kTuple) return has_more;
+    // A dot that reads its operand once takes that work in.
+    if (value->opcode == Opcode::kDot)
+      return has_more && !AsSkinny(*value, target) && !IsBetterAsReduction(*value);
     if (value->opcode == Opcode::kReshape || value->opcode == Opcode::kConvert) continue;
     if (!Has(value->opcode, kElementwise)) return false;
     has_more |= value->opcode != joins ||
@@ -154,7 +159,7 @@ std::optional<KernelPlan> ProductTimer::PlanKernel(const Instruction& dot,
   double library_us = HUGE_VAL;
   const ProductExtents extents = ExtentsOf(dot);
   if (matmul) {
-    if (HasEpilogue(dot, matmul->call, users_))
+    if (HasEpilogue(dot, matmul->call, users_, target_))
       around_us += PassUs(2.0 * dot.shape.byte_size(), target_);
     // By itself, the library loses only on matrices that leave its tiles mostly empty.
     if (around_us == 0 && std::max(extents.m, extents.n) > TensorProductSchedule::kNarrowTile)

@@ -167,6 +167,16 @@ class StorageChooser {
     return (users - 1) * again_us > 1.01 * users * pass_us;
   }
 
+  // Whether a product's kernel could store it in place of its own result, at no cost.
+  bool IsEpilogue(const Instruction& value) const {
+    const Estimate& estimate = estimates_[value.id];
+    return Has(value.opcode, kElementwise) && estimate.cost >= kNotableCost &&
+           std::ranges::any_of(estimate.reads, [&](const Estimate::Read& read) {
+             const Instruction& source = *instructions_[read.id];
+             return IsDot(source) && users_[read.id] == 1 && Elements(source) == Elements(value);
+           });
+  }
+
   bool IsWorthStoring(const Instruction& value) const {
     if (IsView(value) || value.operands.empty()) return false;
     const std::vector<Use>& uses = uses_[value.id];
@@ -184,6 +194,7 @@ class StorageChooser {
         rates_.InstructionsUs(repeats * cost) >
             timing::kLaunchUs + rates_.MemoryUs(2.0 * value.shape.byte_size()))
       return true;
+    if (repeats > 0 && IsEpilogue(value)) return true;
     if (uses.size() <= 1) return false;
     return (is_costly_[value.id] && repeats > 0) || uses.size() >= kMaxUses ||
            uses.size() * cost > kMaxRepeatedCost;

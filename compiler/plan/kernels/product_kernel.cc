@@ -31,8 +31,9 @@ int64_t RunsAlongK(const Kernel& kernel, int operand) {
     if (load.kind != Node::kLoad) continue;
     const int64_t along_k = Spacing(graph, load.index, kK);
     const int64_t across = Spacing(graph, load.index, operand == 0 ? kM : kN);
-    // A vector of scales says little beside the matrix that it scales.
-    const int64_t weight = along_k != 0 && across != 0 ? 4 : 1;
+    // A vector of scales or of indices says little beside the matrix that it is for.
+    const VariableSet both = OnlyVariable(kK) | OnlyVariable(kM + operand);
+    const int64_t weight = (graph.indices().VariablesOf(load.index) & both) == both ? 4 : 1;
     votes += (along_k == 1 ? weight : 0) - (across == 1 ? weight : 0);
   }
   return votes > 0 ? 1 : 0;

@@ -26,6 +26,7 @@ class OperandTiles {
 
   OperandTiles(Emitter& emitter, const TensorProductSchedule& schedule, int operand, Pointer shared)
       : emitter_(emitter),
+        is_rhs_(operand == 1),
         type_(emitter.graph()[emitter.kernel().reductions[0].terms[operand]].type),
         lines_(schedule.LinesOf(operand)),
         vector_(kVectorBytes / schedule.width),
@@ -59,11 +60,13 @@ class OperandTiles {
       emitter_.ir().Store(At(tile, places_[i]), Part(own_elements, i, vector_));
   }
 
-  // A strip's words for one instruction: its upper and lower half, for each half of the step.
+  // A strip's words for one instruction, in the order of its registers. For the lhs that is the
+  // upper and lower half for each half of the step, and for the rhs the other way round.
   Values Read(const Index& tile, const Index& strip, int64_t step) const {
     const int64_t k = step * 2 * vector_;
-    const Position lane = emitter_.graph().indices().Unflatten(
+    Position lane = emitter_.graph().indices().Unflatten(
         emitter_.Remainder(emitter_.thread(), kWarpSize), Dims{2, 2, 8});
+    if (is_rhs_) std::swap(lane[0], lane[1]);
     const Place corner = {strip + lane[1] * 8, lane[0] * vector_ + k};
     if (lines_.run_along_k)
       return LoadTiles(emitter_.ir(), At(tile, {corner.free + lane[2], corner.k}), false);
@@ -78,6 +81,7 @@ class OperandTiles {
       const Place place = {strip + group + i % 2 * 8, member + k + i / 2 * vector_};
       words.push_back(emitter_.ir().Load(At(tile, place), Type::kU32));
     }
+    if (is_rhs_) std::swap(words[1], words[2]);
     return words;
   }
 
@@ -116,6 +120,7 @@ class OperandTiles {
   }
 
   Emitter& emitter_;
+  const bool is_rhs_;
   const Type type_;
   const TensorProductSchedule::Lines lines_;
   const int64_t vector_;
@@ -157,11 +162,14 @@ class TensorEmitter {
     Write(0, StartLoading(0));
     block_.Loop(last, {}, [&](const Index& turn, const Values&) {
       const Terms next = StartLoading(turn + 1);
+      // Here it also keeps the assembler from starting those loads any later.
+      ir_.Barrier();
       const Index tile = emitter_.Remainder(turn, 2);
       Multiply(tile);
       Write(1 - tile, next);
       return Values();
     });
+    ir_.Barrier();
     Multiply(emitter_.Remainder(last, 2));
   }
 
@@ -184,7 +192,6 @@ class TensorEmitter {
 
   void Write(const Index& tile, const Terms& terms) {
     for (const int operand : {0, 1}) operands_[operand].Write(tile, emitter_.Emit(terms[operand]));
-    ir_.Barrier();
   }
 
   void Multiply(const Index& tile) {
@@ -193,8 +200,8 @@ class TensorEmitter {
       std::vector<Values> columns;
       for (int64_t first = 0; first < sums_.warp_columns(); first += kStrip) {
         const Values words = operands_[1].Read(tile, warp_column_ + first, step);
-        columns.push_back({words[0], words[2]});
-        columns.push_back({words[1], words[3]});
+        columns.push_back({words[0], words[1]});
+        columns.push_back({words[2], words[3]});
       }
       for (int64_t first = 0; first < sums_.warp_rows(); first += kStrip) {
         const Values rows = operands_[0].Read(tile, warp_row_ + first, step);

@@ -46,6 +46,28 @@ TEST(LibrarySupportTest, MatmulTypes) {
   EXPECT_FALSE(LibrarySupports(Product(kS8, kS32), 90));
 }
 
+TEST(LibrarySupportTest, MatmulOfFp8) {
+  using enum Type;
+  const auto supports = [](Type lhs, Type rhs, Type result, int sm, bool along_k = true) {
+    Matmul matmul;
+    matmul.set_batch(1);
+    matmul.set_m(32);
+    matmul.set_n(32);
+    matmul.set_k(32);
+    *matmul.mutable_lhs() = MatrixOf(lhs, 0, 32, 1);
+    *matmul.mutable_rhs() = along_k ? MatrixOf(rhs, 0, 1, 32) : MatrixOf(rhs, 0, 32, 1);
+    *matmul.mutable_result() = MatrixOf(result, 0, 32, 1);
+    return LibrarySupports(matmul, sm);
+  };
+  EXPECT_TRUE(supports(kF8E4M3FN, kF8E4M3FN, kBF16, 89));
+  EXPECT_TRUE(supports(kF8E5M2, kF8E4M3FN, kF32, 90));
+  EXPECT_FALSE(supports(kF8E4M3FN, kF8E4M3FN, kBF16, 86));
+  EXPECT_FALSE(supports(kF8E5M2, kF8E5M2, kF32, 90));
+  EXPECT_FALSE(supports(kF8E4M3FN, kBF16, kF32, 90));
+  EXPECT_FALSE(supports(kF8E4M3FN, kF8E4M3FN, kF8E4M3FN, 90));
+  EXPECT_FALSE(supports(kF8E4M3FN, kF8E4M3FN, kBF16, 90, /*along_k=*/false));
+}
+
 TEST(LibrarySupportTest, MatmulStridesAndEpilogues) {
   const auto result = [](int64_t batch, int64_t row, int64_t column) {
     return [=](Matmul& m) { *m.mutable_result() = MatrixOf(Type::kF32, batch, row, column); };

@@ -82,6 +82,39 @@ TEST(ProductKindsTest, ManyRowsRepayACopyForTheLibrary) {
   }
 }
 
+TEST(ProductKindsTest, GatheredRowsAndTransposedBytesAreReadInWholeSectors) {
+  for (
+      const std::string_view operands :
+      {R"(table = bf16[64,256] parameter(0)  rows = s32[128,1] parameter(1)  w = bf16[256,128] parameter(2)
+           x = bf16[128,256] gather(table, rows), offset_dims={1}, collapsed_slice_dims={0},
+               start_index_map={0}, index_vector_dim=1, slice_sizes={1,256}  y = f32)",
+       "x = u8[128,256] parameter(0)  w = s8[256,512] parameter(1)  y = s32"}) {
+    const Module module = ParseOrDie(fmt::format("{}[128,{}] dot(x, w), {}", operands,
+                                                 operands.ends_with("f32") ? 128 : 512, kDims));
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, Tiny(/*libraries=*/false)));
+    ASSERT_EQ(StepKinds(compiled.plan), Kinds{"tensor_product"});
+    emulator::Traffic traffic;
+    ASSERT_THAT(
+        Emulate(compiled, SmallArguments(module),
+                {.on_launch = [&](const LaunchReport& report) { traffic = report.traffic; }}),
+        IsOk());
+    EXPECT_LE(32 * traffic.global_sectors,
+              1.05 * (traffic.global_bytes_read + traffic.global_bytes_written));
+    EXPECT_EQ(traffic.bank_conflicts, 0);
+  }
+}
+
+TEST(ProductKindsTest, WorkBetweenTwoKernelsIsDoneOnceAndNotForEachTile) {
+  const Module module = ParseOrDie(fmt::format(R"(
+    x = f32[128,40] parameter(0)  v = f32[40,48] parameter(1)  w = f32[48,130] parameter(2)
+    first = f32[128,48] dot(x, v), {0}
+    h = tanh(first)  y = f32[128,130] dot(h, w), {0})",
+                                               kDims));
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, Tiny(/*libraries=*/false)));
+  ASSERT_EQ(StepKinds(compiled.plan), Kinds(2, "tensor_product"));
+  EXPECT_THAT(compiled.plan.kernels(0).operations(), Contains("f32 tanh"));
+}
+
 TEST(ProductKindsTest, LongSumsTakeWideTiles) {
   CompileOptions options = Tiny(/*libraries=*/false);
   options.target.multiprocessors = 1;

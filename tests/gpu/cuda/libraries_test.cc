@@ -160,8 +160,8 @@ TEST_F(CudaLibrariesTest, EveryMatmulInTheTable) {
       }
     }
   }
-  // Seven pairs of types, of which three take three epilogues; each with and without TF32.
-  EXPECT_EQ(tried_, (7 + 3 * 3) * 2);
+  // Ten pairs of types, of which three take three epilogues; each with and without TF32.
+  EXPECT_EQ(tried_, (10 + 3 * 3) * 2);
 }
 
 TEST_F(CudaLibrariesTest, MatmulsGetMoreWorkspaceThanTheirStepHas) {
