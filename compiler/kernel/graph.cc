@@ -105,6 +105,11 @@ std::optional<NodeId> Graph::FoldOp(const Node& node) {
     case Opcode::kSelect:
       if (a == kTrue || b == c) return b;
       if (a == kFalse) return c;
+      // A guarded load is zero where its guard is false.
+      if (nodes_[b].kind == Node::kLoad && nodes_[b].operands[0] == a &&
+          nodes_[c].kind == Node::kConstant && nodes_[c].immediate == 0) {
+        return b;
+      }
       break;
     case Opcode::kConvert:
       // A dequantised weight skips the half that holds it exactly.

@@ -1,6 +1,7 @@
 // The schedules that scan, sort and select. See schedule.h, and docs/sorting.md for the choice.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "compiler/kernel/schedule_names.h"
@@ -31,6 +32,22 @@ struct LookBackScanSchedule {
   int64_t unroll;
   int64_t entries;  // In each tree.
   int64_t words;    // In each entry: a u64 for each 32 bits of a total, with a flag above them.
+};
+
+// Neighbouring rows are neighbours in memory. A block takes a strip of `lanes` vectors of rows, and
+// `depth` threads take `unroll` terms each of a tile of it. The block walks down its strip, unless
+// there are `entries`: then it has one tile, and each vector of rows has a tree as above.
+struct ColumnScanSchedule {
+  static constexpr ScheduleNames kNames = {"scan_columns", "row term",
+                                           "rows terms lanes depth vector unroll entries words"};
+  int64_t rows;
+  int64_t terms;
+  int64_t lanes;
+  int64_t depth;  // A power of two up to a warp, which it is where there are trees.
+  int64_t vector;
+  int64_t unroll;
+  int64_t entries = 0;
+  int64_t words = 0;
 };
 
 // A block sorts `tile` places in shared memory with a bitonic network. A
@@ -66,6 +83,27 @@ struct SelectSchedule {
   int64_t vector;
   int64_t unroll;
   int64_t capacity;  // Of the buffer of candidates: a power of two.
+};
+
+// A team within a warp finds the `kept` smallest keys of a short row. Each thread sorts the best
+// `items` of its share in registers. Then either the best of their heads leaves in each round, or
+// the threads merge their lists.
+struct WarpSortSchedule {
+  static constexpr ScheduleNames kNames = {
+      "warp_sort", "row place rank", "rows length kept team items vector turns key_bits merges"};
+  int64_t rows;
+  int64_t length;
+  int64_t kept;
+  int64_t team;   // These three are powers of two.
+  int64_t items;  // At least `kept`, if there are several turns.
+  int64_t vector;
+  int64_t turns;     // In each, a thread looks at `items` places.
+  int64_t key_bits;  // At most 32.
+  int64_t merges = 0;
+
+  int place_bits() const { return std::bit_width<uint64_t>(length - 1); }
+  // A key and its place are compared as one number.
+  bool fits_one_word() const { return key_bits + place_bits() <= 32; }
 };
 
 inline constexpr int kRadixBits = 8;

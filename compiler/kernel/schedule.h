@@ -57,13 +57,47 @@ struct RowSchedule {
 // wide, and `depth` threads share the terms of each.
 struct ColumnSchedule {
   static constexpr ScheduleNames kNames = {"columns", "result term",
-                                           "results terms lanes depth vector unroll"};
+                                           "results terms lanes depth vector unroll run"};
   int64_t results;
   int64_t terms;
   int64_t lanes;
   int64_t depth;
   int64_t vector;
   int64_t unroll;
+  // A thread takes this many neighbouring terms at a time, for arrays that lie along those.
+  int64_t run = 1;
+};
+
+// A window slides along lines: result = (slab * length + place) * inner + column, and term = row *
+// width + offset. The kernel's `held` values depend on the place and the offset only through their
+// sum. For one row of the window at a time, a block holds them for `lanes` columns and `depth` runs
+// of places in shared memory, and a thread takes one run.
+struct WindowSchedule {
+  static constexpr ScheduleNames kNames = {
+      "window", "result term", "results terms width length inner lanes depth run weight"};
+  // What a thread takes in one turn of its loop over memory, and of that over the terms.
+  static constexpr int64_t kLoadsInFlight = 8;
+  static constexpr int64_t kTermsInTurn = 16;
+  static constexpr int64_t kLeastWidth = 7;  // That repays holding a row.
+  static constexpr int64_t kLeastLanes = 8;  // If there are as many columns: a sector.
+  // Whether lines of this many places give a block enough to do.
+  static constexpr bool Fits(int64_t length, int64_t inner) {
+    return length >= 16 && length * inner >= 128;
+  }
+  int64_t results;
+  int64_t terms;
+  int64_t width;
+  int64_t length;
+  int64_t inner;
+  int64_t lanes;  // A power of two.
+  int64_t depth;
+  int64_t run;  // Odd, so that the threads of a warp meet different banks, and at most `width`.
+  // In a filter, the node that the one held value is multiplied by. It is the same at every place.
+  // Otherwise kNoNode, and the held values are the terms.
+  int64_t weight;
+
+  int64_t window_rows() const { return terms / width; }
+  int64_t held_places() const { return depth * run + width - 1; }
 };
 
 // A scatter of many updates into few totals. Each block takes a share of one group's updates, and
@@ -91,9 +125,10 @@ struct LockedScatterSchedule {
 };
 
 using Schedule =
-    std::variant<ElementwiseSchedule, TransposeSchedule, RowSchedule, ColumnSchedule, BinsSchedule,
-                 LockedScatterSchedule, ScanSchedule, LookBackScanSchedule, SortSchedule,
-                 ExchangeSchedule, SelectSchedule, RadixSortSchedule, RadixCountSchedule,
+    std::variant<ElementwiseSchedule, TransposeSchedule, RowSchedule, ColumnSchedule,
+                 WindowSchedule, BinsSchedule, LockedScatterSchedule, ScanSchedule,
+                 LookBackScanSchedule, ColumnScanSchedule, SortSchedule, ExchangeSchedule,
+                 SelectSchedule, WarpSortSchedule, RadixSortSchedule, RadixCountSchedule,
                  RadixScatterSchedule, ProductSchedule, TensorProductSchedule,
                  SkinnyProductSchedule, AttentionSchedule, AttentionTermsSchedule, ResidentSchedule,
                  PartSchedule>;

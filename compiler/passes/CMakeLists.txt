@@ -1,2 +1,2 @@
 hlod_library(passes hlod_eval hlod_timing
-             FOLDERS simplify expand boundary loops libraries attention products shaping)
+             FOLDERS simplify scans expand boundary loops libraries attention products shaping)

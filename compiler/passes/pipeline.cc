@@ -10,6 +10,7 @@
 #include "compiler/passes/loops/loop_counters.h"
 #include "compiler/passes/loops/loops.h"
 #include "compiler/passes/products/products.h"
+#include "compiler/passes/scans/find_scans.h"
 #include "compiler/passes/shaping/shaping.h"
 #include "compiler/passes/simplify/barriers.h"
 #include "compiler/passes/simplify/combiners.h"
@@ -79,6 +80,7 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           {"choose-device-grid", choose_grid},
           {"expand-scans", ExpandScans},
           {"inline-calls", InlineCalls},
+          {"find-scans", [&](Module& m) { return FindScans(m, config.precision); }},
           {"flatten-control-flow", FlattenControlFlow},
           {"flatten-barriers", FlattenBarriers},
           {"simplify", Simplify},  // Also removes empty arrays, so that no expansion meets one.
@@ -91,6 +93,7 @@ Status LowerToCore(Module& module, const ModuleConfig& config, const Target& tar
           {"expand-batch-norms", ExpandBatchNorms},
           {"expand-stochastic-converts", ExpandStochasticConverts},
           {"expand-dot-variants", ExpandDotVariants},
+          {"expand-filters", [&](Module& m) { return ExpandFilters(m, target); }},
           {"use-libraries", [&](Module& m) { return UseLibraries(m, config, target); }},
           {"expand-ffts", ExpandFfts},
           {"expand-solvers", ExpandSolvers},
@@ -123,12 +126,12 @@ Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target&
       core, observer,
       {
           {"fuse-attention", [&](Module& m) { return FuseAttention(m, config, target); }},
+          {"follow-memory", [&](Module& m) { return FollowMemory(m, target); }},
           {"shape-pair-reductions", [&](Module& m) { return ShapePairReductions(m, target); }},
           {"split-operands", [&](Module& m) { return SplitOperands(m, target); }},
           {"factor-out-scales", [&](Module& m) { return FactorOutScales(m, config); }},
           {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
           {"shape-scatters", [&](Module& m) { return ShapeScatters(m, target); }},
-          {"split-scans", [&](Module& m) { return SplitScans(m, target); }},
           {"shape-reductions", [&](Module& m) { return ShapeReductions(m, target); }},
           {"test-rectified-values", TestRectifiedValues},
           {"simplify", Simplify},

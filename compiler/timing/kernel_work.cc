@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/kernel/costs.h"
 #include "compiler/timing/launch_counter.h"
 
 namespace hlod::timing {
@@ -94,6 +95,17 @@ Work WorkOf(const Kernel& kernel, const Dims& extents, const Target& target) {
     *count *= kernel.copies;
   }
   return std::move(work);
+}
+
+int64_t PointInstructions(const Kernel& kernel) {
+  int64_t instructions = 0;
+  for (const NodeId id : kernel.graph.Reachable(Roots(kernel))) {
+    const Node& node = kernel.graph[id];
+    if (node.kind == Node::kOp || node.kind == Node::kFma)
+      instructions += NodeCost(kernel.graph, node);
+    if (node.kind == Node::kLoad) ++instructions;
+  }
+  return std::max<int64_t>(instructions, 1);
 }
 
 double KernelUs(const Kernel& kernel, const Dims& extents, const Target& target) {

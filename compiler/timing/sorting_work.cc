@@ -83,6 +83,44 @@ void Count(LaunchCounter& launch, const SelectSchedule& schedule) {
   launch.round_trips += 1;
 }
 
+void Count(LaunchCounter& launch, const WarpSortSchedule& schedule) {
+  // Comparisons and selections issue at half the rate of arithmetic.
+  constexpr double kSlowness = 1.6;
+  const double places = schedule.turns * schedule.items;
+  Sweep keys = OfKeys(AlongPlaces(launch, places, schedule.vector), launch.kernel);
+  keys.lanes = schedule.team;
+  launch.Add(keys, schedule.turns);
+
+  const double words = schedule.fits_one_word() ? 1 : 2;
+  const double levels = Log2(schedule.items);
+  double pairs = schedule.items * (levels * levels - levels + 4) / 4 - 1;
+  if (schedule.turns > 1) pairs += schedule.items * (levels + 1) / 2;
+  const double steps = Log2(schedule.team);
+  double exchanges = schedule.items * NetworkSteps(schedule.team);
+  double others = exchanges * 2 * words;
+  if (schedule.merges != 0) {
+    pairs += steps * schedule.items * levels / 2;
+  } else {
+    const bool has_one_step = schedule.team == kWarpSize && launch.target.sm >= 80;
+    exchanges = schedule.kept * (has_one_step ? 1 : steps);
+    others = 2 * words * exchanges +
+             schedule.kept * (words * (std::min(schedule.items, schedule.kept) + 2) + 4);
+  }
+  launch.AddInstructions(kSlowness *
+                         (schedule.turns * pairs * (4 * words - 2) + 2 * places + others));
+  launch.AddShuffles(exchanges * words);
+  launch.registers = 20 + 2 * words * schedule.items;
+
+  // The winners are fetched again, from the cache.
+  const double stores = CeilDiv(schedule.kept, schedule.team);
+  launch.AddInstructions(stores * 8 * launch.kernel.stores.size());
+  launch.round_trips += schedule.merges != 0 ? 0.5 : stores / 2;
+  for (const Store& store : launch.kernel.stores) {
+    launch.work.arrays[launch.kernel.inputs + store.output] = Traffic::Of(
+        1.0 * schedule.rows * schedule.kept * ByteWidth(launch.kernel.graph[store.value].type));
+  }
+}
+
 void Count(LaunchCounter& launch, const RadixSortSchedule& schedule) {
   const Sweep all = AlongPlaces(launch, schedule.items);
   const double turns = 1.0 * schedule.items / kRadixUnroll;

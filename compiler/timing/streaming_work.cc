@@ -9,6 +9,7 @@ namespace {
 constexpr int64_t kLine = 0;
 constexpr int64_t kTerm = 1;
 constexpr double kLoopInstructions = 4;  // In each turn.
+constexpr double kLookBackLevels = 2;    // The usual number.
 
 // A thread takes `points` in each of its turns, and keeps `totals` words beside them.
 void AddStream(LaunchCounter& launch, const Sweep& sweep, double turns, double points,
@@ -77,6 +78,14 @@ void CountScan(LaunchCounter& launch, const ScanSchedule& scan, double turns) {
                          (launch.CombinerInstructions() + words));
   launch.AddShuffles(turns * exchanges * words);
   launch.AddBarriers(warps > 1 ? turns : 0);
+}
+
+// At each level, some of a block's warps post a total and read half of a node's entries.
+void CountLookBack(LaunchCounter& launch, double warps, double words) {
+  constexpr double kEntryBytes = 8;
+  launch.cycles += 2 * kLookBackLevels * kCacheRoundTripUs * launch.rates.cycles_per_us;
+  launch.work.cache_bytes += launch.kernel.blocks * warps * kLookBackLevels * words * kEntryBytes *
+                             LookBackScanSchedule::kFanOut / 2;
 }
 
 }  // namespace
@@ -150,15 +159,15 @@ void Count(LaunchCounter& launch, const RowSchedule& schedule) {
 }
 
 void Count(LaunchCounter& launch, const ColumnSchedule& schedule) {
-  const int64_t turns =
-      std::max<int64_t>(CeilDiv(schedule.terms, schedule.depth * schedule.unroll), 1);
+  const int64_t in_turn = schedule.unroll * schedule.run;
+  const int64_t turns = std::max<int64_t>(CeilDiv(schedule.terms, schedule.depth * in_turn), 1);
   Sweep sweep = launch.WholeGraph();
-  sweep.each = {1.0 * schedule.vector, 1.0 * turns * schedule.unroll};
+  sweep.each = {1.0 * schedule.vector, 1.0 * turns * in_turn};
   sweep.vector = schedule.vector;
   sweep.lanes = std::min<int64_t>(schedule.lanes, kWarpSize);
-  sweep.across = {kTerm, 1};
-  sweep.next = {kTerm, schedule.depth};
-  AddPasses(launch, sweep, turns, schedule.vector * schedule.unroll, schedule.vector);
+  sweep.across = {kTerm, schedule.run};
+  sweep.next = {kTerm, schedule.run > 1 ? 1 : schedule.depth};
+  AddPasses(launch, sweep, turns, schedule.vector * in_turn, schedule.vector);
 
   const double pooled = schedule.depth > 1 ? 2 : 0;
   launch.AddInstructions(schedule.vector * (sweep.each[kTerm] + pooled) *
@@ -166,6 +175,44 @@ void Count(LaunchCounter& launch, const ColumnSchedule& schedule) {
   launch.AddSharedAccesses(schedule.vector * pooled * launch.TotalWords());
   // The top threads add up the others' totals one by one.
   launch.cycles += (schedule.depth - 1) * kSharedRoundTripCycles;
+}
+
+void Count(LaunchCounter& launch, const WindowSchedule& schedule) {
+  const double loads = CeilDiv(schedule.held_places(), schedule.depth);
+  const double words = launch.TotalWords();
+  Sweep finish = launch.WholeGraph();
+  finish.roots.clear();
+  finish.each[kLine] = schedule.run;
+  finish.lanes = schedule.inner == 1 ? kWarpSize : std::min<int64_t>(schedule.lanes, kWarpSize);
+  finish.across = {kLine, schedule.inner};
+  finish.repeats_late = false;
+  Sweep hold = finish;
+  hold.roots = launch.kernel.held;
+  hold.stores.clear();
+  const double rows = schedule.window_rows();
+  hold.each = {loads, rows};
+  launch.Add(hold, rows * std::ceil(loads * words / WindowSchedule::kLoadsInFlight));
+  launch.Add(finish, schedule.run);
+  launch.AddSharedAccesses((rows * loads + 2 * schedule.run) * words);
+  launch.AddInstructions(5 * rows * loads + kLoopInstructions * schedule.run);
+  launch.AddBarriers(2 * rows + 1);
+
+  const double turns = rows * CeilDiv(schedule.width, WindowSchedule::kTermsInTurn);
+  launch.AddInstructions(kLoopInstructions * turns);
+  launch.registers = 24 + (schedule.run + WindowSchedule::kTermsInTurn) * words;
+  if (schedule.weight == kNoNode) {
+    launch.AddSharedAccesses((schedule.terms + rows * schedule.run) * words);
+    launch.AddInstructions((schedule.terms + 4 * rows * schedule.run) *
+                           launch.CombinerInstructions());
+    return;
+  }
+  Sweep weights = hold;
+  weights.roots = {static_cast<NodeId>(schedule.weight)};
+  weights.each = {1, 1.0 * schedule.terms};
+  weights.next = {kTerm, 1};
+  launch.Add(weights);
+  launch.AddSharedAccesses((schedule.terms + turns * (schedule.run - 1)) * words);
+  launch.AddInstructions(schedule.terms * schedule.run * launch.CombinerInstructions());
 }
 
 void Count(LaunchCounter& launch, const ScanSchedule& schedule) {
@@ -177,9 +224,35 @@ void Count(LaunchCounter& launch, const LookBackScanSchedule& schedule) {
   CountScan(
       launch,
       {schedule.rows, schedule.terms, launch.kernel.threads, schedule.vector, schedule.unroll}, 1);
-  // Posting a total and reading the earlier ones, at each of some two levels.
-  launch.cycles += 4 * kCacheRoundTripUs * launch.rates.cycles_per_us;
+  CountLookBack(launch, 1, schedule.words);
   launch.AddBarriers(2);
+}
+
+void Count(LaunchCounter& launch, const ColumnScanSchedule& schedule) {
+  const double turns =
+      schedule.entries > 0 ? 1 : CeilDiv(schedule.terms, schedule.depth * schedule.unroll);
+  const double points = schedule.vector * schedule.unroll;
+  Sweep sweep = launch.WholeGraph();
+  sweep.each = {1.0 * schedule.vector, turns * schedule.unroll};
+  sweep.vector = schedule.vector;
+  sweep.lanes = std::min<int64_t>(schedule.lanes, kWarpSize);
+  sweep.across = {kTerm, schedule.unroll};
+  sweep.next = {kTerm, 1};
+  const double words = launch.TotalWords();
+  AddStream(launch, sweep, turns, points, 3 * words * schedule.vector);
+
+  const double exchanges = schedule.depth == 1 ? 0 : schedule.vector * (Log2(schedule.depth) + 2);
+  const double combinations = launch.CombinerInstructions();
+  launch.AddInstructions(turns * (2 * points * combinations + kLoopInstructions +
+                                  (exchanges + schedule.vector) * (combinations + words)));
+  launch.AddShuffles(turns * exchanges * words);
+  if (schedule.depth == 1) return;
+  launch.AddSharedAccesses(turns * 4 * schedule.vector * words);
+  launch.AddBarriers(2 * turns);
+  if (schedule.entries == 0) return;
+  CountLookBack(launch, schedule.lanes, schedule.words);
+  launch.AddShuffles(kLookBackLevels * exchanges * words);
+  launch.AddInstructions(kLookBackLevels * exchanges * (combinations + words));
 }
 
 }  // namespace hlod::timing

@@ -7,6 +7,7 @@
 #include "compiler/hlo/module.h"
 #include "compiler/passes/expand/device_grid.h"
 #include "config/module_config.h"
+#include "config/target.h"
 #include "support/status.h"
 
 namespace hlod::passes {
@@ -17,6 +18,7 @@ Status ExpandConvolutions(Module& module);
 Status ExpandCustomCalls(Module& module, uint64_t seed);
 Status ExpandDotVariants(Module& module);
 Status ExpandFfts(Module& module);
+Status ExpandFilters(Module& module, const Target& target);
 Status ExpandRandom(Module& module, uint64_t seed);
 Status ExpandScans(Module& module);
 Status ExpandSelectAndScatter(Module& module);

@@ -84,6 +84,14 @@ Instruction* TakeInHoles(Window& window, Instruction* x, const Instruction& init
   return x->operands[0];
 }
 
+// What a window that starts from `init` may meet in place of padding. Zeros are cheapest: a guarded
+// load gives them anyway.
+Instruction* FillerFor(Builder& b, Opcode reducer, const Instruction& init) {
+  const Literal* start = SplatOf(init);
+  return b.Constant(
+      start != nullptr && IsIdentityOf(reducer, *start) ? *start : NeutralOf(reducer, init.type()));
+}
+
 // With elements `step` apart, `step` neighbouring windows start from the same element. So a
 // position is a group and a phase, and a group's window is a dense one, of whose last element the
 // early phases fall short.
@@ -102,7 +110,7 @@ Instruction* ReduceOverElements(Builder& b, const Window& window, Instruction* x
     const int64_t groups = CeilDiv(first_phases[d] + positions[d], step);
     dense.high[d] = groups + dense.size[d] - 1 - x->dims()[d] - dense.low[d];
   }
-  Instruction* neutral = b.Constant(NeutralOf(reducer, x->type()));
+  Instruction* neutral = FillerFor(b, reducer, *init);
   Instruction* terms = dense.All(b, dense.Pad(b, x, neutral));
   if (Product(steps) == 1) return b.Reduce(terms, init, OffsetDims(rank), reducer);
 
@@ -132,9 +140,9 @@ Instruction* ReduceOverElements(Builder& b, const Window& window, Instruction* x
 }
 
 // Windows that overlap have the totals of their lines in common. This reduces `x` along each
-// dimension in which that halves the work, and takes that dimension out of the window.
-Instruction* ReduceSharedLines(Builder& b, Window& window, Instruction* x, Opcode reducer,
-                               const Dims& positions) {
+// dimension in which that saves work, and takes that dimension out of the window.
+Instruction* ReduceSharedLines(Builder& b, Window& window, Instruction* x, const Instruction& init,
+                               Opcode reducer, const Dims& positions) {
   constexpr double kTermsForAStore = 16;
   for (int64_t d = 0; d < std::ssize(positions) && Product(window.base_dilation) == 1; ++d) {
     Dims lines = x->dims();
@@ -142,13 +150,13 @@ Instruction* ReduceSharedLines(Builder& b, Window& window, Instruction* x, Opcod
     const auto size = static_cast<double>(window.size[d]);
     const double whole = static_cast<double>(Product(positions)) * window.element_count();
     const double split = Product(lines) * (size + kTermsForAStore) + whole / size;
-    if (2 * split >= whole) continue;
+    if (split >= whole) continue;
     Window line = Window::Dense(Dims(positions.size(), 1));
     for (const auto field :
          {&Window::size, &Window::stride, &Window::low, &Window::high, &Window::dilation}) {
       std::swap((line.*field)[d], (window.*field)[d]);
     }
-    x = ReduceOverElements(b, line, x, b.Constant(NeutralOf(reducer, x->type())), reducer, lines);
+    x = ReduceOverElements(b, line, x, FillerFor(b, reducer, init), reducer, lines);
   }
   return x;
 }
@@ -173,8 +181,9 @@ Instructions ReduceWindows(const Instruction& reduce, Builder& b) {
   if (known) {
     Instruction* x = TakeInHoles(window, inputs[0], *inits[0], *known);
     x = b.Convert(x, AccumulatorType(*known, x->type()));
-    x = ReduceSharedLines(b, window, x, *known, starts[0]->dims());
-    x = ReduceOverElements(b, window, x, Widen(b, inits[0], x->type()), *known, starts[0]->dims());
+    Instruction* init = Widen(b, inits[0], x->type());
+    x = ReduceSharedLines(b, window, x, *init, *known, starts[0]->dims());
+    x = ReduceOverElements(b, window, x, init, *known, starts[0]->dims());
     return Instructions{b.Convert(x, inits[0]->type())};
   }
   if (window.element_count() <= kMaxUnrolledWindow)

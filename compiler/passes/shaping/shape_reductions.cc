@@ -1,6 +1,7 @@
 // Unrolls short reductions, and brings the others onto one axis.
 #include <algorithm>
 
+#include "compiler/kernel/schedule.h"
 #include "compiler/kernel/views.h"
 #include "compiler/passes/shaping/shaping.h"
 #include "compiler/passes/simplify/combiners.h"
@@ -11,17 +12,40 @@
 namespace hlod::passes {
 namespace {
 
-// Whether it is windows of an array, perhaps masked, or a product with them as in a depthwise
-// convolution.
-bool IsOverWindows(const Instruction* input, bool may_multiply = true) {
+// The kWindows, if it is those of an array, perhaps masked, or a product with them as in a
+// depthwise convolution.
+const Instruction* WindowsOf(const Instruction* input, bool may_multiply = true) {
   while (input->opcode == Opcode::kReshape || input->opcode == Opcode::kConvert ||
          input->opcode == Opcode::kTranspose || input->opcode == Opcode::kBroadcast) {
     input = input->operands[0];
   }
   if (input->opcode == Opcode::kSelect && SplatOf(*input->operands[2]))
-    return IsOverWindows(input->operands[1], false);
-  if (input->opcode != Opcode::kMultiply || !may_multiply) return input->opcode == Opcode::kWindows;
-  return IsOverWindows(input->operands[0], false) || IsOverWindows(input->operands[1], false);
+    return WindowsOf(input->operands[1], false);
+  if (input->opcode != Opcode::kMultiply || !may_multiply)
+    return input->opcode == Opcode::kWindows ? input : nullptr;
+  const Instruction* first = WindowsOf(input->operands[0], false);
+  return first != nullptr ? first : WindowsOf(input->operands[1], false);
+}
+
+// How many terms of such windows a thread should add up in a straight line. That lets neighbouring
+// results share their loads, and whatever follows join the kernel, but it takes many registers.
+int64_t MostUnrolledTerms(const Instruction& windows, const Target& target) {
+  constexpr int64_t kFew = 12;
+  constexpr int64_t kMany = 49;
+  const Dims& dims = windows.operands[0]->dims();
+  const Dims& size = windows.list(Attr::kWindowSize);
+  const Dims spanned = NonUnitDims(size);
+  if (spanned.empty() || Product(dims) < target.resident_threads()) return kMany;
+  const int64_t inner = Product(std::span(dims).subspan(spanned.back() + 1));
+  const auto stride = [&](int64_t d) { return windows.list(Attr::kWindowStride)[d]; };
+  const int64_t d = spanned.back();
+  const bool slides = size[d] >= WindowSchedule::kLeastWidth && stride(d) == 1 &&
+                      windows.list(Attr::kWindowDilation)[d] == 1 &&
+                      WindowSchedule::Fits(windows.dims()[d], inner);
+  const bool are_columns = inner >= kWarpSize && std::ranges::all_of(spanned, [&](int64_t e) {
+                             return stride(e) >= size[e];
+                           });
+  return slides || are_columns ? kFew : kMany;
 }
 
 // Whether it is a short formula over arrays of at most `elements` that are broadcast, as the
@@ -82,11 +106,18 @@ class ReductionShaper {
     const Axis axis = Axis::Of(dims, reduced);
     if (gap == kept.rend()) return Reshaped(AlongAxis(inputs, axis), Pick(dims, kept));
 
-    // Dimensions at the minor end are reduced first, where they are contiguous.
+    // Dimensions at the minor end are reduced first, where they are contiguous, unless they make
+    // short rows and the others make longer columns.
     if (Product(std::span(dims).subspan(reduced.back() + 1)) == 1) {
       Dims outer;
       Dims minor;
       for (const int64_t d : dimensions) (d < *gap ? outer : minor).push_back(d);
+      const int64_t row = Product(Pick(dims, minor));
+      if (row < 8 * kWarpSize && row < Product(Pick(dims, outer))) {
+        ASSIGN_OR_RETURN(inputs, Reduce(inputs, outer));
+        for (int64_t& d : minor) d -= std::ssize(outer);
+        return Reduce(inputs, minor);
+      }
       ASSIGN_OR_RETURN(inputs, Reduce(inputs, minor));
       return Reduce(inputs, outer);
     }
@@ -101,8 +132,8 @@ class ReductionShaper {
     const int64_t terms = Product(Pick(input.dims(), dimensions));
     // In order and with init once, which is the surest reading of an unusual reducer.
     if (terms <= (KnownReducer(*reducer_) ? 8 : 16)) return true;
-    // Neighbouring windows share their loads.
-    if (IsOverWindows(&input)) return terms <= 49;
+    if (const Instruction* windows = WindowsOf(&input))
+      return terms <= MostUnrolledTerms(*windows, target_);
     // Results that far outnumber what they are made from are better not stored.
     const int64_t results = input.shape.element_count() / terms;
     return terms <= 32 && results >= target_.resident_threads() && IsOverPairs(input, results / 4);

@@ -18,8 +18,9 @@ Status ShapeScatters(Module& core, const Target& target);
 // The gradient of a rectifier asks its result whether it is positive, where that frees an array.
 Status TestRectifiedValues(Module& core);
 
-// A scan of few, long columns becomes scans of their pieces and a scan of the pieces' totals.
-Status SplitScans(Module& core, const Target& target);
+// Reductions of a transposed array, and elementwise work before them or after a library's call, run
+// in the order in which the array lies.
+Status FollowMemory(Module& core, const Target& target);
 
 // Notes on each sort, as kKept, how much of a row its users read. The rest may then stay unwritten,
 // so no rewrite may follow this.

@@ -17,8 +17,11 @@ namespace {
 constexpr int64_t kMaxCost = 64;
 constexpr int kMaxLoads = 4;
 
-bool CanFollow(const Instruction& leader, const Task& task, const Scope& scope) {
-  const int64_t elements = Leaves(leader.shape)[0]->element_count();
+// How many readers of each of its results a scan tries.
+constexpr size_t kScanReaders = 3;
+
+bool CanFollow(const Task& leader, const Task& task, const Scope& scope) {
+  const int64_t elements = Leaves(leader.members[0]->shape)[0]->element_count();
   KernelBuilder builder(scope, {elements});
   const Index own = builder.variable(0);
   for (const Instruction* member : task.members) {
@@ -30,13 +33,26 @@ bool CanFollow(const Instruction& leader, const Task& task, const Scope& scope) 
   int loads = 0;
   for (const NodeId id : Loads(builder.kernel())) {
     const Node& node = builder.graph()[id];
-    const bool reads_leader =
-        std::ranges::count(scope.BuffersOf(leader), builder.inputs()[node.immediate]) > 0;
+    const bool reads_leader = std::ranges::any_of(leader.members, [&](const Instruction* member) {
+      return std::ranges::count(scope.buffers[member->id], builder.inputs()[node.immediate]) > 0;
+    });
     if (reads_leader && node.index != own) return false;
     if (!reads_leader && node.variables != 0) ++loads;
   }
   return PointCost(builder.kernel(), {}) <= kMaxCost && loads <= kMaxLoads &&
          !WantsTranspose(builder.kernel(), elements);
+}
+
+// The first readers of its results, in their order.
+std::vector<TaskId> Candidates(const Instruction& leader, Tasks& tasks, const Scope& scope) {
+  const size_t most = leader.opcode == Opcode::kPrefix ? kScanReaders : 1;
+  std::vector<TaskId> candidates;
+  for (const BufferId buffer : scope.BuffersOf(leader)) {
+    const std::vector<TaskId>& readers = tasks.readers[buffer];
+    std::copy_n(readers.begin(), std::min(most, readers.size()), back_inserter(candidates));
+  }
+  SortAndDeduplicate(candidates);
+  return candidates;
 }
 
 }  // namespace
@@ -47,13 +63,14 @@ void FuseEpilogues(Tasks& tasks, const Scope& scope) {
     if (task.members.empty()) continue;
     const Instruction& leader = *task.members[0];
     if (!IsDot(leader) && !IsPairReduction(leader) && leader.opcode != Opcode::kPrefix) continue;
-    const std::vector<TaskId>& readers = tasks.readers[scope.BuffersOf(leader).back()];
-    if (readers.empty()) continue;
-    const TaskId reader = tasks.graph.Find(readers[0]);
-    Task& epilogue = tasks.all[reader];
-    if (!CanFollow(leader, epilogue, scope) || !tasks.graph.TryMerge(id, reader)) continue;
-    std::ranges::copy(epilogue.members, back_inserter(task.members));
-    task.Absorb(epilogue);
+    for (const TaskId candidate : Candidates(leader, tasks, scope)) {
+      const TaskId reader = tasks.graph.Find(candidate);
+      Task& epilogue = tasks.all[reader];
+      if (reader == id || !CanFollow(task, epilogue, scope) || !tasks.graph.TryMerge(id, reader))
+        continue;
+      std::ranges::copy(epilogue.members, back_inserter(task.members));
+      task.Absorb(epilogue);
+    }
   }
 }
 

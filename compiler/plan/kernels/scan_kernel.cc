@@ -18,6 +18,10 @@ constexpr int64_t kMaxUnrolledNodes = 400;
 constexpr int64_t kWordsInFlight = 8;
 // Blocks share a row only if it has more tiles than this, since that takes a second launch.
 constexpr int64_t kFewTiles = 4;
+// Fewer neighbouring lines than this do not fill a sector.
+constexpr int64_t kLeastColumns = 8;
+// For the totals of a block's threads. Their padding can make it half as much again.
+constexpr int64_t kSharedBytes = 24 << 10;
 
 // The 32-bit words of a total.
 int64_t Words(const Kernel& kernel) {
@@ -47,6 +51,11 @@ ScanSchedule AlongRows(const Kernel& kernel, int64_t rows, int64_t terms, const 
   const int64_t vector = std::gcd(VectorLength(kernel, rows * terms, target), terms);
   const int64_t vectors = PowerOfTwoAtLeast(terms / vector);
   const int64_t wanted = target.resident_threads() * kWordsInFlight / Words(kernel) / vector / rows;
+  // A warp that holds its row needs no barrier.
+  const int64_t in_warp = CeilDiv(terms / vector, kWarpSize);
+  if (in_warp > 1 && in_warp <= MaxUnroll(kernel, vector) &&
+      rows * kWarpSize >= target.resident_threads())
+    return {rows, terms, kWarpSize, vector, in_warp};
   ScanSchedule scan{rows, terms, std::min(vectors, BlockThreads(target)), vector};
   const int64_t at_once = std::min(vectors, PowerOfTwoAtMost(wanted));
   scan.unroll = std::clamp<int64_t>(at_once / scan.team, 1, MaxUnroll(kernel, vector));
@@ -55,23 +64,70 @@ ScanSchedule AlongRows(const Kernel& kernel, int64_t rows, int64_t terms, const 
   return scan;
 }
 
-DraftSequence LookBackKernels(const Scope& scope, KernelBuilder& builder, const ScanSchedule& scan,
-                              int64_t tiles) {
-  Kernel& kernel = builder.kernel();
-  int64_t entries = 0;
+// Gives the kernel a tree of totals for each of `trees` lines of tiles, and says where they are.
+template <typename Schedule>
+BufferId AddTrees(const Scope& scope, KernelBuilder& builder, Schedule& scan, int64_t trees,
+                  int64_t tiles) {
   for (int64_t span = 1; span < tiles; span *= LookBackScanSchedule::kFanOut)
-    entries += CeilDiv(tiles, span);
-  const int64_t words = Words(kernel);
-  const int64_t tree_bytes = scan.rows * entries * words * ByteWidth(Type::kU64);
-  const BufferId trees = scope.draft.Temp(tree_bytes);
-  builder.Output(trees);
-  kernel.schedule =
-      LookBackScanSchedule{scan.rows, scan.terms, scan.vector, scan.unroll, entries, words};
+    scan.entries += CeilDiv(tiles, span);
+  const BufferId buffer =
+      scope.draft.Temp(trees * scan.entries * scan.words * ByteWidth(Type::kU64));
+  builder.Output(buffer);
+  builder.kernel().blocks *= tiles;
+  return buffer;
+}
+
+// Both return the trees, if blocks share a row.
+BufferId TileAlongRows(const Scope& scope, KernelBuilder& builder, const Axis& axis) {
+  Kernel& kernel = builder.kernel();
+  const ScanSchedule scan = AlongRows(kernel, axis.lines(), axis.along, scope.target);
+  const int64_t tiles = CeilDiv(scan.terms, scan.team * scan.vector * scan.unroll);
+  if (scan.rows >= scope.target.multiprocessors || tiles <= kFewTiles) {
+    SetSchedule(kernel, scan, scope.target);
+    return kNoBuffer;
+  }
+  LookBackScanSchedule shared{scan.rows, scan.terms, scan.vector, scan.unroll, 0, Words(kernel)};
   kernel.threads = scan.team;
-  kernel.blocks = scan.rows * tiles;
-  DraftStep step = std::move(builder).Finish();
-  step.bytes_moved += 2 * tree_bytes;
-  return {ZeroKernel(scope, trees), std::move(step)};
+  kernel.blocks = scan.rows;
+  const BufferId trees = AddTrees(scope, builder, shared, scan.rows, tiles);
+  kernel.schedule = shared;
+  return trees;
+}
+
+BufferId TileAcrossRows(const Scope& scope, KernelBuilder& builder, const Axis& axis) {
+  constexpr int64_t kMaxTotalWords = 8;
+  Kernel& kernel = builder.kernel();
+  const Target& target = scope.target;
+  ColumnScanSchedule scan{.rows = axis.lines(), .terms = axis.along};
+  scan.vector = std::min(std::gcd(VectorLength(kernel, axis.elements(), target), axis.inner),
+                         PowerOfTwoAtMost(kMaxTotalWords / Words(kernel)));
+  // A thread's terms need no shuffles, so it can take twice as many as along a row.
+  scan.unroll = std::min({2 * MaxUnroll(kernel, scan.vector), kMaxUnroll, scan.terms});
+
+  // Threads share a row until the GPU has enough of them, and a strip is at least 32 rows wide.
+  const int64_t vectors = scan.rows / scan.vector;
+  const int64_t wanted =
+      std::min(CeilDiv(target.resident_threads() / 4, vectors), CeilDiv(scan.terms, scan.unroll));
+  const int64_t bytes = 4 * Words(kernel) * scan.vector;
+  const int64_t most_threads =
+      std::min<int64_t>(target.max_threads_per_block, PowerOfTwoAtMost(kSharedBytes / bytes));
+  scan.depth =
+      most_threads < kWarpSize ? 1 : std::min<int64_t>(PowerOfTwoAtLeast(wanted), kWarpSize);
+  scan.lanes = std::max(BlockThreads(target) / scan.depth, kWarpSize / scan.vector);
+  scan.lanes = std::clamp<int64_t>(
+      PowerOfTwoAtLeast(vectors), kWarpSize / scan.depth,
+      scan.depth == 1 ? scan.lanes : std::min(scan.lanes, most_threads / scan.depth));
+  kernel.threads = scan.lanes * scan.depth;
+  kernel.blocks = CeilDiv(vectors, scan.lanes);
+
+  const int64_t tiles = CeilDiv(scan.terms, scan.depth * scan.unroll);
+  BufferId trees = kNoBuffer;
+  if (scan.depth == kWarpSize && kernel.blocks < target.multiprocessors && tiles > kFewTiles) {
+    scan.words = Words(kernel) * scan.vector;
+    trees = AddTrees(scope, builder, scan, kernel.blocks * scan.lanes, tiles);
+  }
+  kernel.schedule = scan;
+  return trees;
 }
 
 }  // namespace
@@ -100,19 +156,17 @@ DraftSequence ScanKernels(const Scope& scope, std::span<const Instruction* const
   for (const Instruction* member : members.subspan(1))
     provide(scope.buffers[member->id][0], builder.Computed(*member, index));
 
-  Kernel& kernel = builder.kernel();
-  const int64_t rows = axis.lines();
-  const bool is_columns =
-      (axis.inner >= kWarpSize || rows >= scope.target.resident_threads() / 8) &&
+  const Kernel& kernel = builder.kernel();
+  const bool is_across =
+      (axis.inner >= kLeastColumns || axis.lines() >= scope.target.resident_threads() / 8) &&
       ContiguousBytes(kernel, axis.elements(), 0) > ContiguousBytes(kernel, axis.elements(), 1);
-  const ScanSchedule scan =
-      is_columns ? ScanSchedule{rows, axis.along, 1, std::min<int64_t>(4, axis.along), 1}
-                 : AlongRows(kernel, rows, axis.along, scope.target);
-  const int64_t tiles = CeilDiv(scan.terms, scan.team * scan.vector * scan.unroll);
-  if (!is_columns && rows < scope.target.multiprocessors && tiles > kFewTiles)
-    return LookBackKernels(scope, builder, scan, tiles);
-  SetSchedule(kernel, scan, scope.target);
-  return {std::move(builder).Finish()};
+  const BufferId trees =
+      is_across ? TileAcrossRows(scope, builder, axis) : TileAlongRows(scope, builder, axis);
+  const Shareable pairs = ShareablePairs(kernel, index);
+  DraftStep step = std::move(builder).Finish(pairs);
+  if (trees == kNoBuffer) return {std::move(step)};
+  step.bytes_moved += 2 * scope.draft.bytes(trees);
+  return {ZeroKernel(scope, trees), std::move(step)};
 }
 
 }  // namespace hlod::plan

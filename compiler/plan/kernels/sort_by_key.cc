@@ -1,10 +1,11 @@
-// Chooses among a network, selection and radix passes, and builds their kernels.
+// Chooses among a warp, a network, selection and radix passes, and builds their kernels.
 #include "compiler/plan/kernels/sort_by_key.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "compiler/plan/kernels/tiling.h"
+#include "compiler/timing/kernel_work.h"
 
 namespace hlod::plan {
 namespace {
@@ -15,6 +16,9 @@ constexpr int64_t kMaxUnrolledNodes = 640;
 // The buffer of candidates is bounded by the shared memory that a kernel may declare.
 constexpr int64_t kMinCandidates = 128;
 constexpr int64_t kMaxCandidates = 2048;
+// Of a warp's sort. Sorting a thread's items takes more for each, the more they are.
+constexpr int64_t kMaxRounds = 64;
+constexpr int64_t kUsualItems = 8;
 // Fewer places for each thread would leave the counters most of a radix sort's work.
 constexpr int64_t kMinRadixItems = 8;
 constexpr int64_t kMaxScatterItems = 16;
@@ -35,7 +39,7 @@ class KeyedSortPlanner {
     std::vector<NodeId> words;
     for (const SortKey& word : sort_.key(graph, parts)) {
       words.push_back(word.node);
-      passes_.push_back(CeilDiv(word.bits, kRadixBits));
+      key_bits_.push_back(word.bits);
     }
     const std::vector<NodeId> behind_key = graph.Reachable(words);
     for (size_t i = 0; i < parts.size(); ++i) {
@@ -45,8 +49,9 @@ class KeyedSortPlanner {
   }
 
   DraftSequence Plan() && {
-    if (passes_.size() > 1) AddRadixPasses();
+    if (key_bits_.size() > 1) AddRadixPasses();
     while (!is_done_) {
+      if (TryAddWarpSort()) break;
       if (length() <= target_.max_threads_per_block / 4) {
         AddNetwork();
       } else if (sort_.kept <= std::min(length() / 4, kMaxCandidates / 2)) {
@@ -61,6 +66,7 @@ class KeyedSortPlanner {
  private:
   int64_t rows() const { return sort_.axis.lines(); }
   int64_t length() const { return sort_.axis.along; }
+  int64_t Passes(size_t word) const { return CeilDiv(key_bits_[word], kRadixBits); }
 
   std::vector<NodeId> Read(KernelBuilder& builder, const Index& place) const {
     std::vector<NodeId> parts;
@@ -154,6 +160,47 @@ class KeyedSortPlanner {
     return {vector, std::max<int64_t>(elements / vector, 1)};
   }
 
+  // Long rows are better off with a threshold, and few rows with more threads.
+  bool TryAddWarpSort() {
+    const int64_t kept = sort_.kept;
+    const int64_t places = PowerOfTwoAtLeast(length());
+    const bool may_play = kept <= std::min(length() / 2, kMaxRounds);
+    // Merging takes much code, which a small array does not repay.
+    const bool may_merge = length() > 1 && places <= kUsualItems * kWarpSize &&
+                           rows() * length() >= target_.resident_threads();
+    if (key_bits_[0] > 32 || (!may_play && !may_merge)) return false;
+    const auto [widest, max_unroll] = VectorAndUnroll();
+    WarpSortSchedule plan{.rows = rows(), .length = length(), .kept = kept};
+    plan.team =
+        std::clamp<int64_t>(places / kUsualItems, std::min<int64_t>(places / 2, 4), kWarpSize);
+    plan.items = std::min(places / plan.team, kept > kUsualItems ? 2 * kUsualItems : kUsualItems);
+    plan.vector = std::gcd(widest, plan.items);
+    plan.turns = CeilDiv(length(), plan.team * plan.items);
+    plan.key_bits = key_bits_[0];
+    const bool rows_are_many = rows() * plan.team >= target_.resident_threads() / 16;
+    if (plan.turns > (rows_are_many ? target_.max_threads_per_block / 64 : 2) ||
+        (plan.turns > 1 && kept > plan.items) || plan.items > widest * max_unroll) {
+      return false;
+    }
+
+    const Dims extents = {rows(), length(), kept};
+    KernelBuilder builder(scope_, extents);
+    builder.AddReduction({.terms = {Key(builder)}}, {}, 0);
+    Permute(builder, builder.variable(2), true, kept);
+    Kernel& kernel = builder.kernel();
+    kernel.threads = std::min(BlockThreads(target_), RoundUp(rows() * plan.team, kWarpSize));
+    kernel.blocks = CeilDiv(rows() * plan.team, kernel.threads);
+    const auto time = [&](bool merges) {
+      plan.merges = merges ? 1 : 0;
+      kernel.schedule = plan;
+      return timing::KernelUs(kernel, extents, target_);
+    };
+    plan.merges = !may_play || (may_merge && time(true) < time(false)) ? 1 : 0;
+    kernel.schedule = plan;
+    steps_.push_back(std::move(builder).Finish());
+    return true;
+  }
+
   // If the rows cannot fill the GPU, it selects from pieces, whose winners remain to be sorted.
   void AddSelection() {
     const auto [vector, max_unroll] = VectorAndUnroll();
@@ -196,7 +243,7 @@ class KeyedSortPlanner {
     builder.AddReduction({.terms = {Key(builder)}}, {}, 0);
     Permute(builder, builder.variable(1), true, length());
     Kernel& kernel = builder.kernel();
-    kernel.schedule = RadixSortSchedule{length(), items, passes_[0]};
+    kernel.schedule = RadixSortSchedule{length(), items, Passes(0)};
     kernel.threads = threads;
     kernel.blocks = rows();
     kernel.dynamic_shared_bytes = shared_bytes;
@@ -223,8 +270,8 @@ class KeyedSortPlanner {
     const int64_t tiles = CeilDiv(length(), wanted * threads * items);
     const RadixSegments segments{length(), CeilDiv(length(), tiles * threads * items), tiles,
                                  items};
-    for (size_t word = passes_.size(); word-- > 0;) {
-      for (int64_t pass = 0; pass < passes_[word]; ++pass)
+    for (size_t word = key_bits_.size(); word-- > 0;) {
+      for (int64_t pass = 0; pass < Passes(word); ++pass)
         AddRadixPass(word, pass, segments, threads, shared_bytes(threads, items));
     }
   }
@@ -251,7 +298,7 @@ class KeyedSortPlanner {
       } else {
         builder.AddReduction(
             {.terms = {digit}, .inits = {builder.Load(counts, Type::kS32, counter)}}, {}, 0);
-        Permute(builder, builder.variable(1), word == 0 && pass + 1 == passes_[0], length());
+        Permute(builder, builder.variable(1), word == 0 && pass + 1 == Passes(0), length());
         kernel.schedule = RadixScatterSchedule{segments};
       }
       kernel.threads = threads;
@@ -271,7 +318,7 @@ class KeyedSortPlanner {
   const Target& target_;
   KeyedSort sort_;                // What remains to be done.
   std::vector<bool> is_carried_;  // For each part: whether a result or the key needs it.
-  Dims passes_;                   // For each word of the key.
+  Dims key_bits_;                 // For each word of the key.
   bool is_done_ = false;
   DraftSequence steps_;
 };

@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "compiler/kernel/costs.h"
+#include "compiler/plan/kernels/sliding.h"
 #include "compiler/plan/kernels/traffic.h"
+#include "compiler/timing/kernel_work.h"
 
 namespace hlod::plan {
 namespace {
@@ -13,13 +14,11 @@ namespace {
 constexpr int64_t kBlockThreads = 256;
 constexpr int64_t kMaxVector = 8;
 // Bounds the code in a thread's straight line, for the sake of compile time and registers.
-constexpr int64_t kMaxUnrolledCost = 1200;
+constexpr int64_t kMaxUnrolledInstructions = 1200;
 // How many loaded elements a thread can hold from one reduction to the next without spilling.
 constexpr int64_t kMaxHeldElements = 32;
 // A kernel may declare 48 KiB. This leaves room for its small arrays.
 constexpr int64_t kStaticSharedBytes = 40 << 10;
-
-int64_t Cost(const Kernel& kernel) { return 1 + PointCost(kernel, {.load = 1}); }
 
 // Of one set of the results of all reductions.
 int64_t TotalBytes(const Kernel& kernel) {
@@ -172,6 +171,7 @@ void HoldInSharedMemory(Kernel& kernel, RowSchedule& rows, const std::vector<Nod
   kernel.dynamic_shared_bytes = bytes_for(element_bytes);
 }
 
+// If `rows` has a team, that is kept where its registers hold a row.
 void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
   const int64_t points = rows.results * rows.terms;
   const bool is_small = points < target.resident_threads();
@@ -193,7 +193,8 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
   });
   const int64_t loads = std::ssize(row_loads);
   const int64_t by_registers = kMaxHeldElements / rows.vector / std::max<int64_t>(loads, 1);
-  const int64_t by_code = kMaxUnrolledCost / rows.vector / Cost(kernel);
+  const int64_t by_code =
+      kMaxUnrolledInstructions / rows.vector / timing::PointInstructions(kernel);
   const int64_t max_unroll = std::clamp<int64_t>(std::min(by_registers, by_code), 1, 8);
   // Two loads in flight for each thread keep the memory busy.
   int64_t preferred_unroll = (is_small || loads > 1 ? 1 : 2) * parts;
@@ -208,8 +209,12 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
       });
   const bool is_short = rows.terms / rows.vector <= 2 * BlockThreads(target);
   std::optional<RowSchedule> held;
-  if (revisits || is_short || rows.band > 0)
+  rows.unroll = rows.team > 0 ? CeilDiv(rows.terms / rows.vector, rows.team) : 0;
+  if (rows.team > 0 && rows.unroll <= std::min(by_registers, by_code)) {
+    held = rows;
+  } else if (revisits || is_short || rows.band > 0) {
     held = HoldRow(rows, max_unroll, preferred_unroll, target);
+  }
   if (held) {
     rows = *held;
   } else {
@@ -243,7 +248,7 @@ bool TileRowsTogether(Kernel& kernel, const Axis& axis, const Target& target) {
   if (!IsLongRow(axis)) return false;
   const auto fits = [&](int64_t together) {
     return rows.results % together == 0 && together * TotalBytes(kernel) <= kMaxTotals &&
-           together * Cost(kernel) <= kMaxUnrolledCost;
+           together * timing::PointInstructions(kernel) <= kMaxUnrolledInstructions;
   };
   if (fits(axis.inner)) rows.together = axis.inner;
   if (LargeAccesses(kernel, axis.elements()).empty()) {
@@ -286,12 +291,75 @@ void TileColumns(Kernel& kernel, int64_t results, int64_t terms, const Target& t
       totals_fit ? std::min<int64_t>(PowerOfTwoAtLeast(wanted), BlockThreads(target) / 8) : 1;
   columns.lanes = std::min(vectors, BlockThreads(target) / columns.depth);
   const int64_t streams = std::max<int64_t>(std::ssize(LargeAccesses(kernel, results * terms)), 1);
-  const int64_t by_code = std::max<int64_t>(kMaxUnrolledCost / columns.vector / Cost(kernel), 1);
+  const int64_t by_code = std::max<int64_t>(
+      kMaxUnrolledInstructions / columns.vector / timing::PointInstructions(kernel), 1);
   columns.unroll =
       std::min({std::max<int64_t>(4 / streams, 1), by_code, CeilDiv(terms, columns.depth)});
   kernel.schedule = columns;
   kernel.threads = columns.lanes * columns.depth;
   kernel.blocks = CeilDiv(vectors, columns.lanes);
+}
+
+void TileOneWay(Kernel& kernel, int64_t results, int64_t terms, bool as_columns,
+                const Target& target) {
+  if (as_columns) return TileColumns(kernel, results, terms, target);
+  TileRows(kernel, {.results = results, .terms = terms}, target);
+}
+
+// Some arrays lie along the results and others along the terms. A thread takes a vector of each,
+// and a warp a patch that is whole sectors both ways.
+void TileCrosswise(Kernel& kernel, int64_t results, int64_t terms, int64_t vector,
+                   const Target& target) {
+  constexpr int64_t kLanes = 8;
+  ColumnSchedule columns{results, terms, kLanes};
+  columns.run = VectorLength(kernel, results * terms, target);
+  columns.vector = Dividing(std::min(vector, columns.run), results);
+  const int64_t by_code = kMaxUnrolledInstructions / timing::PointInstructions(kernel);
+  while (columns.vector > 1 && columns.vector * columns.run > std::min(by_code, kMaxHeldElements))
+    columns.vector /= 2;
+  columns.unroll = columns.vector == 1 && 2 * columns.run <= by_code ? 2 : 1;
+  const int64_t vectors = results / columns.vector;
+  const int64_t most_threads = std::min<int64_t>(
+      target.max_threads_per_block / 2, kStaticSharedBytes / (columns.vector * TotalBytes(kernel)));
+  const int64_t wanted =
+      std::min(CeilDiv(target.resident_threads() / 4, vectors), CeilDiv(terms, 2 * columns.run));
+  columns.depth = std::min(PowerOfTwoAtLeast(std::max(wanted, kWarpSize / kLanes)),
+                           PowerOfTwoAtMost(most_threads / kLanes));
+  kernel.schedule = columns;
+  kernel.threads = columns.lanes * columns.depth;
+  kernel.blocks = CeilDiv(vectors, columns.lanes);
+}
+
+// The ways of tiling a reduction that may be better than the first choice.
+std::vector<Kernel> Alternatives(const Kernel& kernel, int64_t results, int64_t terms,
+                                 bool has_columns, const Target& target) {
+  std::vector<Kernel> tilings;
+  const int64_t points = results * terms;
+  if (results == 1 || points < target.resident_threads()) return tilings;
+  const std::vector<Access> large = LargeAccesses(kernel, points);
+  const auto lies_only_along = [&](int64_t variable) {
+    return std::ranges::any_of(large, [&](const Access& access) {
+      return std::abs(Stride(kernel.graph, *access.index, variable)) == 1 &&
+             std::abs(Stride(kernel.graph, *access.index, 1 - variable)) > 1;
+    });
+  };
+  if (large.empty()) {
+    if (std::optional<Kernel> window = AsSlidingWindow(kernel, results, terms, target))
+      tilings.push_back(*std::move(window));
+  } else if (lies_only_along(0) == lies_only_along(1)) {
+    TileOneWay(tilings.emplace_back(kernel), results, terms, !has_columns, target);
+    if (!lies_only_along(0)) return tilings;
+    for (const int64_t vector : {kMaxVector, int64_t{1}})
+      TileCrosswise(tilings.emplace_back(kernel), results, terms, vector, target);
+  } else if (!has_columns && terms % VectorLength(kernel, points, target) != 0 &&
+             terms <= kMaxHeldElements * kWarpSize) {
+    // Without whole vectors, a small team has more loads in flight for each exchange of totals.
+    const int64_t team = std::clamp<int64_t>(
+        PowerOfTwoAtLeast(CeilDiv(terms, kMaxHeldElements / 2)), kMaxVector, kWarpSize);
+    TileRows(tilings.emplace_back(kernel), {.results = results, .terms = terms, .team = team},
+             target);
+  }
+  return tilings;
 }
 
 }  // namespace
@@ -314,8 +382,8 @@ int64_t VectorLength(const Kernel& kernel, int64_t points, const Target& target)
     widest = std::max<int64_t>(widest, ByteWidth(access.type));
   }
   int64_t vector = points < target.resident_threads() ? 1 : std::min(kMaxVector, 16 / widest);
-  const int64_t cost = Cost(kernel);
-  while (vector > 1 && vector * cost > kMaxUnrolledCost) vector /= 2;
+  const int64_t cost = timing::PointInstructions(kernel);
+  while (vector > 1 && vector * cost > kMaxUnrolledInstructions) vector /= 2;
   return vector;
 }
 
@@ -351,7 +419,8 @@ bool CanReduceAcross(int64_t terms, const Target& target) {
 void TileReduction(Kernel& kernel, const Axis& axis, int64_t band, const Target& target) {
   const int64_t results = axis.lines();
   const int64_t points = axis.elements();
-  if (band == 0 && TileRowsTogether(kernel, axis, target)) return;
+  if (band > 0)
+    return TileRows(kernel, {.results = results, .terms = axis.along, .band = band}, target);
   // Windows overlap, so their array is small beside the terms. One that is contiguous both ways
   // needs only a thread for each result, if there are enough of them.
   const auto slides = [&](const Access& access) {
@@ -361,11 +430,24 @@ void TileReduction(Kernel& kernel, const Axis& axis, int64_t band, const Target&
   };
   const bool is_sliding = LargeAccesses(kernel, points).empty() &&
                           std::ranges::any_of(LargeAccesses(kernel, results), slides);
-  if (band == 0 && results > 1 &&
-      (is_sliding || ContiguousBytes(kernel, points, 0) > ContiguousBytes(kernel, points, 1))) {
-    TileColumns(kernel, results, axis.along, target);
-  } else {
-    TileRows(kernel, {.results = results, .terms = axis.along, .band = band}, target);
+  const bool has_columns = results > 1 && (is_sliding || ContiguousBytes(kernel, points, 0) >
+                                                             ContiguousBytes(kernel, points, 1));
+  std::vector<Kernel> alternatives = Alternatives(kernel, results, axis.along, has_columns, target);
+  if (!TileRowsTogether(kernel, axis, target))
+    TileOneWay(kernel, results, axis.along, has_columns, target);
+  if (alternatives.empty()) return;
+
+  const auto time = [&](const Kernel& tiled) {
+    return timing::KernelUs(tiled, {results, axis.along}, target);
+  };
+  // The first choice has to be beaten by more than the model may be wrong.
+  constexpr double kMargin = 0.9;
+  double least = kMargin * time(kernel);
+  for (Kernel& alternative : alternatives) {
+    if (const double us = time(alternative); us < least) {
+      least = us;
+      kernel = std::move(alternative);
+    }
   }
 }
 

@@ -30,7 +30,7 @@ bool Rereads(const Schedule& schedule) {
     return rows->terms / rows->vector > rows->team * rows->unroll;
   }
   const auto* columns = std::get_if<ColumnSchedule>(&schedule);
-  return columns != nullptr && columns->terms > columns->depth * columns->unroll;
+  return columns != nullptr && columns->terms > columns->depth * columns->unroll * columns->run;
 }
 
 // The roots that share their loads, and how often those are repeated.

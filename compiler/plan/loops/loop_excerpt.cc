@@ -20,6 +20,7 @@ bool CanBePart(const Kernel& kernel) {
   const auto* rows = std::get_if<RowSchedule>(&kernel.schedule);
   return (rows != nullptr && rows->band == 0) ||
          std::holds_alternative<ColumnSchedule>(kernel.schedule) ||
+         std::holds_alternative<WindowSchedule>(kernel.schedule) ||
          std::holds_alternative<ElementwiseSchedule>(kernel.schedule) ||
          std::holds_alternative<TransposeSchedule>(kernel.schedule);
 }

@@ -37,15 +37,16 @@ class ColumnEmitter {
 
  private:
   Values VisitAllTerms(const ReductionPass& pass) {
-    const int64_t turns = CeilDiv(schedule_.terms, schedule_.depth * schedule_.unroll);
+    const int64_t turns =
+        CeilDiv(schedule_.terms, schedule_.depth * schedule_.unroll * schedule_.run);
     return emitter_.Loop(
         turns, InitsOf(pass, lanes_),
         [&](const Index& turn, const Values& so_far) {
           std::vector<Point::Coordinate> terms;
-          terms.reserve(schedule_.unroll);
           for (int64_t u = 0; u < schedule_.unroll; ++u) {
-            terms.push_back(emitter_.Below((turn * schedule_.unroll + u) * schedule_.depth + y_,
-                                           schedule_.terms));
+            const Index run = (turn * schedule_.unroll + u) * schedule_.depth + y_;
+            for (int64_t i = 0; i < schedule_.run; ++i)
+              terms.push_back(emitter_.Below(run * schedule_.run + i, schedule_.terms));
           }
           return VisitTerms(emitter_, pass, lanes_, terms, so_far);
         },

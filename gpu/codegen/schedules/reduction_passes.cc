@@ -4,6 +4,18 @@
 #include <algorithm>
 
 namespace hlod::codegen {
+namespace {
+
+// A key that brings together the stores whose indices differ only in their constants.
+Dims InOrderOfMemory(const Store& store) {
+  Dims key = {store.output};
+  for (const auto& [atom, coefficient] : store.index.terms)
+    key.insert(key.end(), {atom, coefficient});
+  key.push_back(store.index.constant);
+  return key;
+}
+
+}  // namespace
 
 Values Part(const Values& values, size_t number, size_t size) {
   return {values.begin() + number * size, values.begin() + (number + 1) * size};
@@ -139,6 +151,8 @@ Values VisitTerms(Emitter& emitter, const ReductionPass& pass, std::span<const R
   // Asking for the stored values too puts all the loads together.
   for (const Store& store : stores) nodes.push_back(store.value);
   const Values values = emitter.Emit(nodes);
+  // Neighbours in memory may be those of a term or those of a lane.
+  if (lanes.size() > 1) std::ranges::sort(stores, {}, InOrderOfMemory);
   emitter.EmitStores(stores);
 
   const size_t size = totals.size() / lanes.size();

@@ -14,14 +14,17 @@ struct Total {
   Value exists;
 };
 
+// Works on the totals of several rows at once, which come one after another.
 class Combiner {
  public:
-  explicit Combiner(Emitter& emitter) : emitter_(emitter), scan_(emitter.kernel().reductions[0]) {}
+  explicit Combiner(Emitter& emitter, int64_t rows = 1)
+      : emitter_(emitter), scan_(emitter.kernel().reductions[0]), rows_(rows) {}
 
   Total Nothing() const {
     Total nothing{.exists = emitter_.Emit(kFalse)};
-    for (const Type type : TypesOf(emitter_.graph(), scan_.terms)) {
-      nothing.values.push_back(emitter_.Emit(emitter_.graph().Zero(type)));
+    for (int64_t row = 0; row < rows_; ++row) {
+      for (const Type type : TypesOf(emitter_.graph(), scan_.terms))
+        nothing.values.push_back(emitter_.Emit(emitter_.graph().Zero(type)));
     }
     return nothing;
   }
@@ -31,7 +34,7 @@ class Combiner {
   }
 
   Values After(const Values& earlier, const Values& later) const {
-    return emitter_.Call(scan_.function, earlier, later);
+    return CombineEach(emitter_, {.reductions = {&scan_}}, rows_, earlier, later);
   }
   Values After(const Total& earlier, const Values& later) const {
     return Select(earlier.exists, After(earlier.values, later), later);
@@ -67,7 +70,26 @@ class Combiner {
 
   Emitter& emitter_;
   const Reduction& scan_;
+  const int64_t rows_;
 };
+
+// It is told a tile's total, and returns that of the tiles before it.
+using Preceding = absl::FunctionRef<Total(const Values& of_tile)>;
+
+// Calls `scan` for one tile after another, and carries their total along.
+void WalkTiles(Emitter& emitter, const Combiner& combiner, int64_t tiles,
+               absl::FunctionRef<void(const Index& tile, Preceding)> scan) {
+  const auto turn = [&](const Index& tile, const Values& carried) {
+    Values next;
+    scan(tile, [&](const Values& of_tile) {
+      const Total before{carried, combiner.IsAtLeast(tile, 1)};
+      next = combiner.After(before, of_tile);
+      return before;
+    });
+    return next;
+  };
+  emitter.Loop(tiles, combiner.Nothing().values, turn, Unrolling::kNever);
+}
 
 // Scans the terms that a team takes at one time. Each of its warps has a run of them.
 class TileScanner {
@@ -82,9 +104,7 @@ class TileScanner {
         lane_(emitter.Remainder(emitter.thread(), width_)),
         warp_(emitter.Remainder(emitter.Quotient(emitter.thread(), width_), warps_)) {}
 
-  // `preceding` is told the tile's total, and returns that of the tiles before it.
-  void Scan(const Point::Coordinate& row, const Index& tile,
-            absl::FunctionRef<Total(const Values&)> preceding) const {
+  void Scan(const Point::Coordinate& row, const Index& tile, Preceding preceding) const {
     std::vector<Point> points = PointsOf(row, tile);
     std::vector<NodeId> terms;
     for (Point& point : points) std::ranges::copy(point(scan_.terms), back_inserter(terms));
@@ -151,15 +171,88 @@ class TileScanner {
   const Index warp_;
 };
 
+// Scans a tile of a strip of rows. To load and store, the threads of a warp lie along the rows. For
+// the totals they change places, so that those of one vector of rows are neighbours in a warp.
+class StripScanner {
+ public:
+  StripScanner(Emitter& emitter, const ColumnScanSchedule& schedule, const Index& strip)
+      : emitter_(emitter),
+        combiner_(emitter, schedule.vector),
+        schedule_(schedule),
+        scan_(emitter.kernel().reductions[0]),
+        strip_(strip),
+        x_(emitter.Remainder(emitter.thread(), schedule.lanes)),
+        y_(emitter.Quotient(emitter.thread(), schedule.lanes)) {}
+
+  void Scan(const Index& tile, Preceding preceding) const {
+    std::vector<Point> points;
+    std::vector<NodeId> terms;
+    const Index first_row = (strip_ * schedule_.lanes + x_) * schedule_.vector;
+    const Index first_term = (tile * schedule_.depth + y_) * schedule_.unroll;
+    for (int64_t u = 0; u < schedule_.unroll; ++u) {
+      for (int64_t i = 0; i < schedule_.vector; ++i) {
+        points.push_back(emitter_.At({emitter_.Below(first_row + i, schedule_.rows),
+                                      emitter_.Below(first_term + u, schedule_.terms)}));
+        std::ranges::copy(points.back()(scan_.terms), back_inserter(terms));
+      }
+    }
+    const Values loaded = emitter_.Emit(terms);
+    const auto term = [&](int64_t u) { return Part(loaded, u, loaded.size() / schedule_.unroll); };
+
+    Values own = term(0);
+    for (int64_t u = 1; u < schedule_.unroll; ++u) own = combiner_.After(own, term(u));
+    const Total before = Before(own, tile, preceding);
+    Values running = combiner_.After(before, term(0));
+    for (int64_t u = 0; u < schedule_.unroll; ++u) {
+      if (u > 0) running = combiner_.After(running, term(u));
+      for (int64_t i = 0; i < schedule_.vector; ++i) {
+        points[u * schedule_.vector + i].Give(scan_.results,
+                                              emitter_.Wrap(Part(running, i, scan_.terms.size())));
+      }
+    }
+    emitter_.EmitStoresAt(points);
+  }
+
+ private:
+  // The total of all that precedes the thread's terms.
+  Total Before(const Values& own, const Index& tile, Preceding preceding) const {
+    const int64_t depth = schedule_.depth;
+    if (depth == 1) return preceding(own);
+    // The padding keeps a warp from meeting a bank twice where it lies along the rows.
+    const int64_t pitch = depth + std::max<int64_t>(kWarpSize / schedule_.lanes, 1);
+    const SharedArrays shared(emitter_, TypesOf(own), schedule_.lanes * pitch);
+    shared.Write(x_ * pitch + y_, own);
+    emitter_.ir().Barrier();
+    const Index place = emitter_.Remainder(emitter_.thread(), depth);
+    const Index slot = emitter_.Quotient(emitter_.thread(), depth) * pitch + place;
+    const Values running = combiner_.Running(shared.Read(slot), depth);
+    const Total before_tile = preceding(combiner_.OfFirst(running, depth, depth).values);
+    shared.Write(slot,
+                 combiner_.After(before_tile, combiner_.OfFirst(running, place, depth)).values);
+    emitter_.ir().Barrier();
+    return {shared.Read(x_ * pitch + y_), combiner_.IsAtLeast(tile + y_, 1)};
+  }
+
+  Emitter& emitter_;
+  const Combiner combiner_;
+  const ColumnScanSchedule& schedule_;
+  const Reduction& scan_;
+  const Index strip_;
+  const Index x_;
+  const Index y_;
+};
+
 // A row's tree of totals. Every word carries its own flag, so no fence has to order them.
 class TotalTree {
  public:
-  TotalTree(Emitter& emitter, const LookBackScanSchedule& schedule, const Index& row)
+  TotalTree(Emitter& emitter, const Combiner& combiner, int64_t entries, int64_t words,
+            const Index& number)
       : emitter_(emitter),
         ir_(emitter.ir()),
-        combiner_(emitter),
-        words_(schedule.words),
-        first_entry_(row * schedule.entries),
+        combiner_(combiner),
+        entries_(entries),
+        words_(words),
+        first_word_(number * entries * words),
         lane_(emitter.Remainder(emitter.thread(), kWarpSize)) {}
 
   // Run by one warp. At each level it adds up the earlier siblings of the node that holds the tile,
@@ -168,7 +261,7 @@ class TotalTree {
     constexpr int64_t kFanOut = LookBackScanSchedule::kFanOut;
     static_assert(kFanOut == kWarpSize);
     Total before = combiner_.Nothing();
-    Index level = first_entry_;
+    Index level = 0;
     for (int64_t span = 1; span < tiles; span *= kFanOut) {
       const Index node = emitter_.Quotient(tile, span);
       const NodeId is_last =
@@ -190,7 +283,7 @@ class TotalTree {
 
   Value AddressOf(const Index& entry, int64_t word) const {
     const Pointer trees = emitter_.Output(emitter_.kernel().outputs - 1);
-    return ir_.Address(emitter_.Element(trees, entry * words_ + word, Type::kU64));
+    return ir_.Address(emitter_.Element(trees, first_word_ + word * entries_ + entry, Type::kU64));
   }
 
   void Post(const Index& entry, const Values& total) const {
@@ -229,27 +322,20 @@ class TotalTree {
   Emitter& emitter_;
   IrBuilder& ir_;
   const Combiner combiner_;
+  const int64_t entries_;
   const int64_t words_;
-  const Index first_entry_;
+  const Index first_word_;
   const Index lane_;
 };
 
 }  // namespace
 
 void EmitSchedule(Emitter& emitter, const ScanSchedule& schedule) {
-  const Combiner combiner(emitter);
   const Index team = emitter.block() * (emitter.kernel().threads / schedule.team) +
                      emitter.Quotient(emitter.thread(), schedule.team);
   const int64_t tiles = CeilDiv(schedule.terms, schedule.team * schedule.vector * schedule.unroll);
-  emitter.Loop(tiles, combiner.Nothing().values, [&](const Index& tile, const Values& carried) {
-    Values next;
-    const auto preceding = [&](const Values& of_tile) {
-      const Total before{carried, combiner.IsAtLeast(tile, 1)};
-      next = combiner.After(before, of_tile);
-      return before;
-    };
+  WalkTiles(emitter, Combiner(emitter), tiles, [&](const Index& tile, Preceding preceding) {
     TileScanner(emitter, schedule).Scan(emitter.Below(team, schedule.rows), tile, preceding);
-    return next;
   });
 }
 
@@ -260,7 +346,8 @@ void EmitSchedule(Emitter& emitter, const LookBackScanSchedule& schedule) {
   const auto preceding = [&](const Values& of_tile) -> Total {
     const SharedArrays shared(emitter, TypesOf(of_tile), 1);
     emitter.If(emitter.graph().IsBelow(emitter.thread(), kWarpSize), [&] {
-      const Total before = TotalTree(emitter, schedule, row).LookBack(tile, tiles, of_tile);
+      const TotalTree tree(emitter, Combiner(emitter), schedule.entries, schedule.words, row);
+      const Total before = tree.LookBack(tile, tiles, of_tile);
       ShareOut(emitter, 1, [&](const Index&) { shared.Write(0, before.values); });
     });
     emitter.ir().Barrier();
@@ -269,6 +356,23 @@ void EmitSchedule(Emitter& emitter, const LookBackScanSchedule& schedule) {
   const ScanSchedule tiling{schedule.rows, schedule.terms, emitter.kernel().threads,
                             schedule.vector, schedule.unroll};
   TileScanner(emitter, tiling).Scan({row}, tile, preceding);
+}
+
+void EmitSchedule(Emitter& emitter, const ColumnScanSchedule& schedule) {
+  const Combiner combiner(emitter, schedule.vector);
+  const int64_t strips = CeilDiv(schedule.rows, schedule.lanes * schedule.vector);
+  const int64_t tiles = CeilDiv(schedule.terms, schedule.depth * schedule.unroll);
+  const Index strip = emitter.Remainder(emitter.block(), strips);
+  const StripScanner scanner(emitter, schedule, strip);
+  if (schedule.entries == 0) {
+    return WalkTiles(emitter, combiner, tiles, [&](const Index& tile, Preceding preceding) {
+      scanner.Scan(tile, preceding);
+    });
+  }
+  const Index tile = emitter.Quotient(emitter.block(), strips);
+  const TotalTree tree(emitter, combiner, schedule.entries, schedule.words,
+                       strip * schedule.lanes + emitter.Quotient(emitter.thread(), kWarpSize));
+  scanner.Scan(tile, [&](const Values& of_tile) { return tree.LookBack(tile, tiles, of_tile); });
 }
 
 }  // namespace hlod::codegen

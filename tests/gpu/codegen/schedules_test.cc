@@ -162,7 +162,7 @@ TEST(SchedulesTest, ResultsThatShareWorkShareATeam) {
         r = f32[260,260] reduce(f32[260,260,3] abs(d), zero), dimensions={2}, to_apply=add
         pull = f32[260,260,3] broadcast(r), dimensions={0,1}
         y = f32[260,3] reduce(f32[260,260,3] multiply(d, pull), zero), dimensions={1}, to_apply=add)"},
-      {"distances in many dimensions are not stored", "rows", R"(
+      {"distances in many dimensions are not stored", "columns", R"(
         x = f32[96,20] parameter(0)  c = f32[256,20] parameter(1)
         a = f32[96,256,20] broadcast(x), dimensions={0,2}
         b = f32[96,256,20] broadcast(c), dimensions={1,2}

@@ -144,24 +144,28 @@ TEST(TopKTest, SizesOnBothSidesOfEachThreshold) {
     std::string steps;
   } kCases[] = {
       {3, 1, 1, "sort"},
-      {37, 16, 3, "sort"},
-      {5, 17, 4, "select"},
-      {5, 17, 5, "radix_sort"},
+      {37, 16, 3, "warp_sort"},
+      {37, 16, 9, "sort"},
+      {5, 17, 9, "radix_sort"},
+      {5, 512, 64, "warp_sort"},
+      {5, 512, 65, "select"},
+      {5, 513, 17, "select"},
       {5, 3001, 1, "select"},
       {5, 4096, 50, "select"},
-      {4, 4096, 50, "select radix_sort"},
-      {1, 4100, 2, "select sort"},
-      {2, 9999, 33, "select select"},
-      {1, 4099, 7, "select radix_sort"},  // The last piece would have fewer than k elements.
+      {4, 4096, 50, "select warp_sort"},
+      {1, 4100, 2, "select warp_sort"},
+      {2, 9999, 33, "select warp_sort"},
+      {2, 9999, 66, "select select"},
+      {1, 4099, 7, "select warp_sort"},  // The last piece would have fewer than k elements.
       {1, 4097, 1024, "select"},
       {1, 4101, 1025, RadixPasses(4)},
       {2, 999, 999, "radix_sort"},
   };
   for (const auto& [rows, length, k, steps] : kCases)
     ExpectAgrees(TopK("f32", rows, length, k), CrampedGpu(), steps);
-  ExpectAgrees(TopK("f32", 3, 256, 8), H100(), "sort");
-  ExpectAgrees(TopK("f32", 3, 257, 8), H100(), "select");
-  ExpectAgrees(TopK("f32", 1, 50257, 40), H100(), "select sort");
+  ExpectAgrees(TopK("f32", 3, 256, 65), H100(), "sort");
+  ExpectAgrees(TopK("f32", 3, 600, 20), H100(), "select");
+  ExpectAgrees(TopK("f32", 1, 50257, 40), H100(), "select warp_sort");
 }
 
 TEST(TopKTest, EveryKindOfType) {
@@ -171,6 +175,20 @@ TEST(TopKTest, EveryKindOfType) {
     largest = !largest;
     ExpectAgrees(TopK(type, 5, 600, 150, largest), CrampedGpu(), "select");
     ExpectAgrees(TopK(type, 5, 13, 13, !largest), CrampedGpu(), "sort");
+  }
+}
+
+TEST(TopKTest, ShortRowsStayInAWarp) {
+  Target turing = CrampedGpu();
+  turing.sm = 75;
+  turing.max_threads_per_block = 256;
+  const struct {
+    int64_t length, k;
+  } kCases[] = {{2, 1}, {7, 3}, {64, 6}, {100, 50}, {256, 8}, {500, 40}, {999, 5}, {1030, 13}};
+  for (const auto& [length, k] : kCases) {
+    for (const char* type : {"f32", "bf16"})
+      ExpectAgrees(TopK(type, 5, length, k, k % 2 == 0),
+                   length == 256 || length == 500 ? H100() : turing, "warp_sort");
   }
 }
 
@@ -209,6 +227,14 @@ TEST(SortTest, SizesOnBothSidesOfEachThreshold) {
   }
   ExpectAgrees(Argsort("1,32768"), H100(), "radix_sort");
   ExpectAgrees(Argsort("1,32769"), H100(), RadixPasses(4));
+}
+
+TEST(SortTest, ManyShortRowsAreMergedInWarps) {
+  for (const char* dims : {"400,2", "90,9", "25,32", "9,100", "4,256"}) {
+    ExpectAgrees(Argsort(dims), CrampedGpu(), "warp_sort");
+    ExpectAgrees(Sort{dims, "s16", kAscending, "c64"}.Text(), CrampedGpu(), "warp_sort");
+  }
+  ExpectAgrees(Sort{.dims = "3,20,15"}.Text(), CrampedGpu(), "warp_sort");
 }
 
 TEST(SortTest, KeysAndPayloadsOfEveryWidth) {
@@ -376,11 +402,18 @@ TEST(ScanTest, SizesOnBothSidesOfEachThreshold) {
     size_t dimension;
     std::string_view steps;
   } kCases[] = {
-      {Type::kS32, {70, 5}, 1, "scan"},      {Type::kS32, {6, 2101}, 1, "scan"},
-      {Type::kS32, {5, 2101}, 1, kLookBack}, {Type::kS32, {1, 4096}, 1, "scan"},
-      {Type::kS32, {1, 4100}, 1, kLookBack}, {Type::kU8, {2, 4104}, 1, kLookBack},
-      {Type::kS64, {2101, 3}, 0, kLookBack}, {Type::kS32, {40, 9, 3}, 1, "scan"},
-      {Type::kS32, {11, 200}, 0, "scan"},
+      {Type::kS32, {70, 5}, 1, "scan"},
+      {Type::kS32, {6, 2101}, 1, "scan"},
+      {Type::kS32, {5, 2101}, 1, kLookBack},
+      {Type::kS32, {1, 4096}, 1, "scan"},
+      {Type::kS32, {1, 4100}, 1, kLookBack},
+      {Type::kU8, {2, 4104}, 1, kLookBack},
+      {Type::kS64, {2101, 3}, 0, kLookBack},
+      {Type::kS32, {40, 9, 3}, 1, "scan_columns"},
+      {Type::kS32, {11, 200}, 0, "scan_columns"},
+      {Type::kS32, {30, 197}, 1, "scan"},
+      {Type::kU8, {3, 77, 24}, 1, "scan_columns"},
+      {Type::kS64, {300, 9}, 0, "scan_columns"},
   };
   for (const auto& [type, dims, dimension, steps] : kCases) {
     for (const bool reverse : {false, true})
@@ -399,7 +432,7 @@ TEST(ScanTest, RoundsNarrowSumsInTheSameKernel) {
   const auto small = [](const Module& module) { return SmallArguments(module); };
   ExpectAgrees(Cumsum(Type::kF16, {7, 1000}, 1), CrampedGpu(), "scan", small);
   ExpectAgrees(Cumsum(Type::kF16, {1, 4100}, 1, true), CrampedGpu(), kLookBack, small);
-  ExpectAgrees(Cumsum(Type::kF16, {11, 200}, 0), CrampedGpu(), "scan", small);
+  ExpectAgrees(Cumsum(Type::kF16, {11, 200}, 0), CrampedGpu(), "scan_columns", small);
 }
 
 // Long enough for three levels of totals. The evaluator would take quadratic time.
@@ -414,6 +447,21 @@ TEST(ScanTest, LooksBackOverThousandsOfTiles) {
   std::vector<uint32_t> want(kLength);
   std::partial_sum(arguments[0].data<uint32_t>().begin(), arguments[0].data<uint32_t>().end(),
                    want.begin());
+  ASSERT_OK_AND_ASSIGN(const std::vector<Literal> got, Emulate(compiled, arguments));
+  EXPECT_TRUE(std::ranges::equal(got[0].data<uint32_t>(), want));
+}
+
+TEST(ScanTest, BlocksShareFewLongColumns) {
+  constexpr int64_t kColumns = 20;
+  constexpr int64_t kLength = 35 * 256 + 3;
+  Target target = CrampedGpu();
+  target.max_threads_per_block = 128;
+  const Module module = ParseOrDie(Cumsum(Type::kU32, {kLength, kColumns}, 0));
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.target = target}));
+  ASSERT_EQ(Steps(compiled), "elementwise scan_columns");
+  const std::vector<Literal> arguments = HardArguments(module);
+  std::vector want(arguments[0].data<uint32_t>().begin(), arguments[0].data<uint32_t>().end());
+  for (size_t i = kColumns; i < want.size(); ++i) want[i] += want[i - kColumns];
   ASSERT_OK_AND_ASSIGN(const std::vector<Literal> got, Emulate(compiled, arguments));
   EXPECT_TRUE(std::ranges::equal(got[0].data<uint32_t>(), want));
 }
@@ -494,6 +542,8 @@ TEST(FullSizeTest, AssemblesWithoutSpills) {
       Sort{"1000,5000", "s64", kAscending}.Text(),
       Cumsum(Type::kF32, {1024, 65536}, 1),
       Cumsum(Type::kBF16, {1 << 26}, 0),
+      Cumsum(Type::kF32, {65536, 1024}, 0),
+      TopK("f32", 65536, 500, 32),
   };
   for (const char* name : {"sm_75", "sm_90", "sm_120"}) {
     for (const std::string& hlo : kModules) {
