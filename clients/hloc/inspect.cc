@@ -7,6 +7,7 @@
 #include "clients/hloc/page.h"
 #include "clients/hloc/step_text.h"
 #include "clients/hloc/timeline.h"
+#include "compiler/launch/estimate.h"
 #include "compiler/launch/signature.h"
 #include "gpu/artifact/artifact.h"
 #include "gpu/artifact/cubin.h"
@@ -142,7 +143,7 @@ Json StepAsJson(const Artifact& artifact, const TimelineStep& placed) {
 std::string DescribeAsJson(const Artifact& artifact) {
   const launch::Plan& plan = artifact.plan;
   Json json = {{"target", fmt::format("sm_{}", plan.sm())},
-               {"kernels", plan.kernels_size()},
+               {"kernels", DistinctKernels(plan)},
                {"launches", plan.launches()},
                {"bytes_moved", plan.bytes_moved()},
                {"temp_bytes", plan.temp_bytes()},

@@ -9,6 +9,7 @@
 #include "clients/pjrt/entry.h"
 #include "clients/pjrt/loaded_executable.h"
 #include "clients/pjrt/shapes.h"
+#include "compiler/launch/estimate.h"
 
 namespace hlod::pjrt {
 namespace {
@@ -180,5 +181,6 @@ PJRT_Executable::PJRT_Executable(std::shared_ptr<const hlod::pjrt::Compiled> sha
   const hlod::launch::Plan& plan = compiled->artifact.plan;
   costs = {NamedFloat("bytes accessed", plan.bytes_moved()),
            NamedFloat("optimal_seconds", plan.estimate().us() * 1e-6F),
-           NamedFloat("launches", plan.launches()), NamedFloat("kernels", plan.kernels_size())};
+           NamedFloat("launches", plan.launches()),
+           NamedFloat("kernels", hlod::DistinctKernels(plan))};
 }

@@ -88,6 +88,7 @@ std::optional<NodeId> Graph::Fold(Node& node) {
     case Node::kConstant:
     case Node::kFma:
     case Node::kGiven:
+    case Node::kArgument:
       break;
   }
   return std::nullopt;

@@ -32,7 +32,8 @@ struct Node {
     kIsNonNegative,  // Whether `index` is.
     kOp,             // An elementwise `opcode`. Arithmetic on floats is in f32 or f64.
     kFma,
-    kGiven,  // A value that the schedule supplies, such as a reduction's result.
+    kGiven,     // A value that the schedule supplies, such as a reduction's result.
+    kArgument,  // Word `immediate` of the launch's arguments, and the next for 64 bits.
   };
 
   Kind kind = kConstant;

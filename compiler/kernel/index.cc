@@ -216,9 +216,14 @@ bool IndexPool::RecombineOnce(Index& index) {
       if (quotient - quotient.constant == next) {
         digits = digits + quotient * m;
         joined = x;
-      } else if (atoms_[next_id].kind == Atom::kRemainder && Remainder(quotient, n) == next) {
+      } else if (atoms_[next_id].kind == Atom::kRemainder) {
+        // The remainder has dropped the multiples of m that the higher digits still have.
+        const Index higher = atoms_[next_id].dividend;
+        const Index dropped = higher - quotient;
+        const bool is_plain = Remainder(quotient, n) == next;
+        if (!is_plain && dropped.terms.size() >= higher.terms.size()) continue;
         digits = digits + next * m;
-        joined = Remainder(x, m * n);
+        joined = Remainder(is_plain ? x : x + dropped * m, m * n);
       }
       if (joined.is_constant() || joined == digits) continue;
       index = index + (joined - digits) * coefficient;
@@ -258,8 +263,11 @@ Index IndexPool::Substitute(const Index& index, absl::FunctionRef<Index(const At
   const auto of_atom = [&](int64_t id, const auto& sum) {
     const Atom atom = atoms_[id];
     if (atom.kind == Atom::kQuotient) return Quotient(sum(atom.dividend), atom.operand);
-    return atom.kind == Atom::kRemainder ? Remainder(sum(atom.dividend), atom.operand)
-                                         : replace(atom);
+    if (atom.kind == Atom::kRemainder) return Remainder(sum(atom.dividend), atom.operand);
+    if (atom.kind == Atom::kVariable || atom.kind == Atom::kRuntime) return replace(atom);
+    const Index dividend = sum(atom.dividend);
+    if (atom.kind != Atom::kArgument && dividend == 0) return dividend;
+    return Intern({atom.kind, atom.operand, dividend, atom.range, VariablesOf(dividend)});
   };
   return Fold<Index>(index, of_atom, [&](Index sum) { return Recombine(std::move(sum)); });
 }

@@ -62,7 +62,17 @@ Index operator*(Index index, int64_t factor);
 using Position = std::vector<Index>;
 
 struct Atom {
-  enum Kind : int64_t { kVariable, kQuotient, kRemainder, kRuntime };
+  enum Kind : int64_t {
+    kVariable,
+    kQuotient,
+    kRemainder,
+    kRuntime,
+    // Only in a kernel's general form. The operand is the number of an argument of the launch.
+    kArgument,
+    kProduct,  // The `dividend` times it.
+    kRatio,    // A quotient by it. The next two are a multiplier and a shift that do the division.
+    kModulo,   // Likewise a remainder.
+  };
 
   Kind kind = kVariable;
   int64_t operand = 0;  // The variable's number, the divisor, or the node that has the value.

@@ -50,6 +50,14 @@ struct Riders {
   int64_t outputs = 0;
 };
 
+// In a kernel's general form: where a variable ends in a launch, if the schedule has to know.
+// Either index is 0 where it need not.
+struct Limit {
+  int64_t variable = 0;
+  Index extent;  // For a guard.
+  Index turns;   // Of the loop along it.
+};
+
 struct Kernel {
   int64_t inputs = 0;
   int64_t outputs = 0;
@@ -69,6 +77,9 @@ struct Kernel {
   std::vector<Phase> phases;
   std::vector<Kernel> parts;
   std::vector<Placement> arrays;
+
+  int64_t arguments = 0;  // Words of 32 bits, after the addresses.
+  std::vector<Limit> limits;
 
   Schedule schedule;
   int64_t blocks = 1;

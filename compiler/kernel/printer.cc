@@ -96,6 +96,7 @@ class KernelPrinter {
       case Node::kOp:
         return define(fmt::format("{} {}{}", Name(node.opcode), Text(operands), Detail(node)));
       case Node::kGiven:
+      case Node::kArgument:
         for (const Reduction& x : kernel_.reductions) {
           if (x.results.empty() || x.results[0] != id) continue;
           Line("{} = {} of {}{}{}", Text(x.results), x.across_rows ? "across rows" : "along terms",

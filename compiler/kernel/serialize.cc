@@ -42,6 +42,8 @@ void Fields(Io& io, T& x) {
   } else if constexpr (std::is_same_v<Plain, AttentionParts>) {
     io(x.products, x.sums, x.score, x.maximum, x.factor, x.exponential, x.total, x.reciprocal,
        x.shift, x.scale, x.term, x.keep, x.threshold, x.inspections, x.may_keep, x.must_keep);
+  } else if constexpr (std::is_same_v<Plain, Limit>) {
+    io(x.variable, x.extent, x.turns);
   } else if constexpr (std::is_same_v<Plain, Phase>) {
     io(x.kind, x.number, x.nested);
   } else if constexpr (std::is_same_v<Plain, Placement>) {
@@ -49,8 +51,8 @@ void Fields(Io& io, T& x) {
   } else {
     static_assert(std::is_same_v<Plain, Kernel>);
     io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.transposed, x.held, x.prefetches,
-       x.attention, x.schedule, x.blocks, x.threads, x.dynamic_shared_bytes, x.copies, x.phases,
-       x.parts, x.arrays, x.riders.stores, x.riders.inputs, x.riders.outputs);
+       x.attention, x.arguments, x.limits, x.schedule, x.blocks, x.threads, x.dynamic_shared_bytes,
+       x.copies, x.phases, x.parts, x.arrays, x.riders.stores, x.riders.inputs, x.riders.outputs);
   }
 }
 

@@ -1,9 +1,16 @@
-// Rounds times and names limits.
+// Counts kernels, rounds times and names limits.
 #include "compiler/launch/estimate.h"
 
 #include <cmath>
+#include <set>
 
 namespace hlod {
+
+int DistinctKernels(const launch::Plan& plan) {
+  std::set<std::string_view> names;
+  for (const launch::Kernel& kernel : plan.kernels()) names.insert(kernel.name());
+  return std::ssize(names);
+}
 
 double RoundedUs(float us) { return std::round(100.0 * us) / 100; }
 

@@ -25,10 +25,12 @@ struct PlacedConstant {
 // A program without its code.
 struct Plan {
   launch::Plan launch;
-  // For each of launch.kernels(), all that EmitPtx needs to know. Equal kernels have equal
-  // descriptions, in this module and in any other.
+  // For each piece of code, all that EmitPtx needs to know. Equal kernels have equal descriptions,
+  // in this module and in any other.
   std::vector<std::string> kernel_descriptions;
-  std::vector<timing::Work> kernel_work;  // Likewise for each, as the model of time counts it.
+  // For each of launch.kernels(): which of those it runs, and its work.
+  std::vector<int> kernel_code;
+  std::vector<timing::Work> kernel_work;
   std::vector<PlacedConstant> constants;  // By ascending offset.
 };
 

@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include "compiler/kernel/general_form.h"
 #include "compiler/timing/kernel_work.h"
 #include "compiler/timing/plan_time.h"
 #include "support/diagnostic.h"
@@ -83,18 +84,37 @@ class PlanWriter {
               kernel.blocks, kernel.inputs + kernel.outputs),
           "split the operation");
     }
+    timing::Work& work =
+        plan_.kernel_work.emplace_back(timing::WorkOf(kernel, draft.extents, target_));
+    const GeneralForm form = AffordableForm(draft, work);
+    work.instructions += kernel.copies * form.added_instructions;
+    const std::string description = Serialize(form.kernel);
+    const auto [code, is_new_code] = code_numbers_.try_emplace(description, code_numbers_.size());
+    if (is_new_code) plan_.kernel_descriptions.push_back(description);
+    plan_.kernel_code.push_back(code->second);
+
     launch::Kernel& entry = *launch.add_kernels();
-    entry.set_name(KernelName(kernel.schedule, draft.description));
+    entry.set_name(KernelName(kernel.schedule, description));
+    entry.mutable_arguments()->Add(form.arguments.begin(), form.arguments.end());
     entry.set_schedule(std::string(Name(kernel.schedule)));
-    entry.set_blocks(kernel.blocks);
+    entry.set_blocks(form.blocks);
     entry.set_blocks_y(kernel.copies);
-    entry.set_threads(kernel.threads);
+    entry.set_threads(form.kernel.threads);
     entry.set_starts_early(StartsEarly(plan_.launch.sm()));
     entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);
     for (const std::string& name : OperationNames(kernel)) entry.add_operations(name);
-    plan_.kernel_descriptions.push_back(draft.description);
-    plan_.kernel_work.push_back(timing::WorkOf(kernel, draft.extents, target_));
     return OkStatus();
+  }
+
+  // Arguments in indices take instructions, which may make a kernel slower by only so much.
+  GeneralForm AffordableForm(const KernelStep& step, timing::Work work) const {
+    constexpr double kMostSlowdown = 1.03;
+    GeneralForm form = Generalize(*step.kernel, step.extents, Generality::kIndices);
+    const timing::Rates rates = timing::RatesOf(target_);
+    const double us = TimeOf(work, rates).us;
+    work.instructions += step.kernel->copies * form.added_instructions;
+    if (TimeOf(work, rates).us <= kMostSlowdown * us) return form;
+    return Generalize(*step.kernel, step.extents, Generality::kExtents);
   }
 
   int NumberOf(BufferId buffer) {
@@ -123,6 +143,7 @@ class PlanWriter {
   Plan& plan_;
   std::vector<int> numbers_;
   std::unordered_map<std::string_view, int> kernel_numbers_;
+  std::unordered_map<std::string, int> code_numbers_;
 };
 
 }  // namespace

@@ -54,8 +54,8 @@ StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const Buil
                          kMaxNestedSteps);
   }
   std::vector<KernelCode> code;
-  for (const BuiltKernel& kernel : kernels)
-    code.push_back({kernel.ptx.view(), kernel.cubin.view()});
+  for (const size_t number : Member(planned.json, "kernel_code"))
+    code.push_back({kernels[number].ptx.view(), kernels[number].cubin.view()});
   std::vector<ConstantBytes> constants;
   for (const Json& constant : Member(planned.json, "constants")) {
     const uint64_t offset = IntegerOf(constant, "offset");
@@ -63,7 +63,7 @@ StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const Buil
   }
   ASSIGN_OR_RETURN(std::string artifact, WriteArtifact(plan, code, constants, Input::kDisposable));
   return Assembled{.artifact = Bytes(std::move(artifact)),
-                   .summary = {{"kernels", plan.kernels_size()},
+                   .summary = {{"kernels", kernels.size()},
                                {"launches", plan.launches()},
                                {"bytes_moved", plan.bytes_moved()},
                                {"temp_bytes", plan.temp_bytes()},

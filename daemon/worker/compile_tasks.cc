@@ -82,6 +82,7 @@ StatusOr<Packet> PlanModule(WorkerState& state, const Packet& task) {
   for (std::string& description : plan.kernel_descriptions) {
     result.json["kernels"].push_back(result.Attach(Bytes(std::move(description))));
   }
+  result.json["kernel_code"] = plan.kernel_code;
   for (plan::PlacedConstant& constant : plan.constants) {
     const auto value = std::make_shared<const Literal>(std::move(constant.value));
     Json entry = result.Attach(Bytes(value->bytes(), value));

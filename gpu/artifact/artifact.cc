@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "compiler/launch/calls.h"
 #include "gpu/artifact/container.h"
 #include "gpu/artifact/messages.h"
 #include "gpu/artifact/names.pb.h"
@@ -76,8 +75,6 @@ Status CheckParts(const launch::Plan& plan, std::span<const KernelCode> kernels)
   return ValidatePlan(plan);
 }
 
-uint32_t VersionFor(const launch::Plan& plan) { return CallsOf(plan).empty() ? 1 : 2; }
-
 }  // namespace
 
 StatusOr<std::string> WriteArtifact(const launch::Plan& plan, std::span<const KernelCode> kernels,
@@ -89,10 +86,16 @@ StatusOr<std::string> WriteArtifact(const launch::Plan& plan, std::span<const Ke
   uint64_t content_bytes = plan_bytes.size() + plan.constant_bytes();
   for (const KernelCode& code : kernels) content_bytes += code.ptx.size() + code.cubin.size();
 
-  ContainerWriter writer(VersionFor(plan), 2 + 2 * kernels.size(), content_bytes);
+  ContainerWriter writer(kArtifactVersion, 2 + 2 * kernels.size(), content_bytes);
   writer.Begin(SectionKind::kPlan, plan.sm());
   writer.Append(plan_bytes);
+  std::map<std::string_view, uint32_t> first_with;
   for (uint32_t i = 0; i < kernels.size(); ++i) {
+    if (const uint32_t first = first_with.emplace(kernels[i].ptx, i).first->second; first != i) {
+      writer.Share(1 + 2 * first, SectionKind::kPtx, plan.sm(), i);
+      writer.Share(2 + 2 * first, SectionKind::kCubin, plan.sm(), i);
+      continue;
+    }
     writer.Begin(SectionKind::kPtx, plan.sm(), i);
     writer.Append(kernels[i].ptx);
     writer.Begin(SectionKind::kCubin, plan.sm(), i);

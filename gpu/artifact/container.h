@@ -10,8 +10,8 @@
 
 namespace hlod {
 
-// The newest that can be read. An artifact states the oldest that has all it uses.
-inline constexpr uint32_t kArtifactVersion = 2;
+// The one that is written, and the newest that can be read.
+inline constexpr uint32_t kArtifactVersion = 3;
 
 // Stored in artifacts. A reader passes over kinds that it does not know.
 enum class SectionKind : uint32_t { kPlan = 1, kPtx = 2, kCubin = 3, kConstants = 4, kNames = 5 };

@@ -13,7 +13,8 @@ StatusOr<std::string> EmitPtx(std::string_view description, const Target& target
   IrBuilder ir({.name = KernelName(kernel.schedule, description),
                 .pointers = kernel.copies * (kernel.inputs + kernel.outputs),
                 .as_table = kernel.copies > 1,
-                .threads = kernel.threads},
+                .threads = kernel.threads,
+                .arguments = kernel.arguments},
                target.sm);
   Emitter emitter(kernel, ir);
   if (const auto* skinny = std::get_if<SkinnyProductSchedule>(&kernel.schedule))
@@ -22,8 +23,9 @@ StatusOr<std::string> EmitPtx(std::string_view description, const Target& target
     // In this order, no more than one kernel is ever waiting. Beside a long kernel it would only
     // take up room, so there the next starts when the last block ends.
     ir.Asm("griddepcontrol.wait;", {}, {});
-    if (kernel.blocks * kernel.copies * kernel.threads <= target.resident_threads())
-      ir.Asm("griddepcontrol.launch_dependents;", {}, {});
+    const Value blocks = ir.Call("llvm.nvvm.read.ptx.sreg.nctaid.x", Type::kS32, {});
+    ir.Asm("@$0 griddepcontrol.launch_dependents;", {},
+           {Le(blocks, target.resident_threads() / kernel.copies / kernel.threads)});
   }
   emitter.EmitRiders();
   std::visit([&](const auto& schedule) { EmitSchedule(emitter, schedule); }, kernel.schedule);

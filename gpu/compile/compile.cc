@@ -6,6 +6,7 @@
 
 #include "gpu/artifact/artifact.h"
 #include "gpu/codegen/emit.h"
+#include "support/ranges.h"
 
 namespace hlod {
 
@@ -17,9 +18,10 @@ StatusOr<std::string> CompileToArtifact(Module canonical, const ModuleConfig& co
   const size_t count = plan.kernel_descriptions.size();
   std::vector<std::string> ptx(count);
   std::vector<std::string> cubins(count);
-  std::vector<KernelCode> kernels;
   for (size_t i = 0; i < count; ++i) {
-    const std::string& name = plan.launch.kernels(i).name();
+    const std::string& name =
+        plan.launch.kernels(std::ranges::find(plan.kernel_code, i) - plan.kernel_code.begin())
+            .name();
     std::string llvm_ir;
     StatusOr<std::string> emitted =
         codegen::EmitPtx(plan.kernel_descriptions[i], target, backend.libdevice,
@@ -30,8 +32,9 @@ StatusOr<std::string> CompileToArtifact(Module canonical, const ModuleConfig& co
     if (backend.assemble) {
       ASSIGN_OR_RETURN(cubins[i], backend.assemble(ptx[i]));
     }
-    kernels.push_back({ptx[i], cubins[i]});
   }
+  const std::vector<KernelCode> kernels =
+      Mapped(plan.kernel_code, [&](int code) { return KernelCode{ptx[code], cubins[code]}; });
   std::vector<ConstantBytes> constants;
   constants.reserve(plan.constants.size());
   for (const auto& [offset, value] : plan.constants)

@@ -141,8 +141,11 @@ class Emulator final : public Device {
   StatusOr<std::unique_ptr<DeviceOperation>> LoadKernel(const launch::Kernel& kernel, int sm,
                                                         std::string_view ptx,
                                                         std::string_view /*cubin*/) override {
-    const Dimensions dimensions{kernel.blocks(), std::max<int64_t>(kernel.blocks_y(), 1),
-                                static_cast<int>(kernel.threads()), kernel.dynamic_shared_bytes()};
+    const Dimensions dimensions{kernel.blocks(),
+                                std::max<int64_t>(kernel.blocks_y(), 1),
+                                static_cast<int>(kernel.threads()),
+                                kernel.dynamic_shared_bytes(),
+                                {kernel.arguments().begin(), kernel.arguments().end()}};
     StatusOr<Program> program = ParsePtx(ptx);
     Status status = program.ok() ? CheckDimensions(*program, dimensions, sm) : program.status();
     if (status.ok() && program->name != kernel.name()) {

@@ -133,6 +133,27 @@ def estimates(bench: Bench) -> Rows:
     return [*rows[:WORST], {"name": f"geomean of all {len(rows)}", "ratio": mean}]
 
 
+def shapes(bench: Bench) -> Rows:
+    """A batch that is half as large again, after the first, beside XLA's compile of it"""
+    xla = bench.programs.xla_compile_ms([f"{name}@1.5" for name in bench.names])
+
+    def measure(name: str, file: Path) -> Json:
+        (larger,) = bench.programs.files(f"{name}@1.5")
+
+        def after_the_first() -> Json:
+            bench.cold(daemon, file)
+            return bench.compile(daemon, larger, "miss")
+
+        report = bench.median(after_the_first)
+        counts = {key: report[key] for key in ("kernels", "kernels_compiled")}
+        peer = xla[f"{name}@1.5"]
+        return {**counts, "xla_ms": peer, "ms": report["ms"], "speedup": peer / report["ms"]}
+
+    with bench.daemon() as daemon:
+        rows = each_program(bench, measure)
+    return rows + geometric_means(rows, ["speedup"])
+
+
 def edits(bench: Bench) -> Rows:
     """What follows a first compile, beside XLA's compile"""
     name = bench.subject
@@ -315,6 +336,7 @@ def kernel_quality(bench: Bench) -> Rows:
 SECTIONS: dict[str, Callable[[Bench], Rows]] = {
     "compile": compile_times,
     "estimates": estimates,
+    "shapes": shapes,
     "edit": edits,
     "depth": depth,
     "memory": memory,

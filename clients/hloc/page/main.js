@@ -27,7 +27,7 @@ function drawHeading(data, model) {
     byId("totals"),
     model.estimate && total("Estimated time", humanTime(model.estimate.estimated_us)),
     total("Launches", humanCount(model.launches)),
-    total("Distinct kernels", humanCount(model.kernels.length)),
+    total("Distinct kernels", humanCount(new Set(model.kernels.map(({ name }) => name)).size)),
     total(
       model.steps.some((step) => step.depth > 0) ? "Traffic, each step once" : "Traffic",
       humanBytes(model.bytesMoved),

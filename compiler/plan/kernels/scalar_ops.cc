@@ -2,6 +2,7 @@
 #include "compiler/plan/kernels/scalar_ops.h"
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 namespace hlod::plan {
@@ -75,6 +76,15 @@ NodeId FmaRoundedToOdd(Graph& graph, NodeId a, NodeId b, NodeId c) {
   return graph.Op(kBitcastConvert, Type::kF32, std::array{bits});
 }
 
+// The hardware's division multiplies by this too, but would have to find it in every thread.
+std::optional<NodeId> Reciprocal(Graph& graph, NodeId divisor) {
+  const Node& node = graph[divisor];
+  if (node.kind != Node::kConstant || ComputeType(node.type) != Type::kF32) return std::nullopt;
+  const auto reciprocal = static_cast<float>(1 / DecodeFloat(node.type, node.immediate));
+  if (!std::isnormal(reciprocal)) return std::nullopt;
+  return graph.Constant(Type::kF32, std::bit_cast<uint32_t>(reciprocal));
+}
+
 }  // namespace
 
 NodeId ConstantNode(Graph& graph, const Literal& scalar) {
@@ -101,6 +111,11 @@ NodeId ElementwiseNode(Graph& graph, const Instruction& instruction,
   if (instruction.opcode == Opcode::kFma) {
     const auto fma = BitWidth(type) < 32 ? FmaRoundedToOdd : Fma;
     return graph.Convert(fma(graph, wide[0], wide[1], wide[2]), type);
+  }
+  if (instruction.opcode == Opcode::kDivide && accuracy != Accuracy::kFull) {
+    if (const std::optional<NodeId> factor = Reciprocal(graph, operands[1]))
+      return graph.Convert(
+          graph.Op(Opcode::kMultiply, Type::kF32, std::array{wide[0], *factor}, immediate), type);
   }
   const NodeId result =
       instruction.opcode == Opcode::kClamp

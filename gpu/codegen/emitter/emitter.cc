@@ -110,7 +110,30 @@ void Emitter::WithoutHoisting(absl::FunctionRef<void()> body) {
 Values Emitter::Loop(int64_t count, const Values& state,
                      absl::FunctionRef<Values(const Index&, const Values&)> body,
                      Unrolling unrolling) {
+  return LoopUpTo(count, count, state, body, unrolling);
+}
+
+Limit Emitter::LimitOf(int64_t variable) const {
+  const auto limit = std::ranges::find(kernel_.limits, variable, &Limit::variable);
+  return limit == kernel_.limits.end() ? Limit() : *limit;
+}
+
+Point::Coordinate Emitter::Along(int64_t variable, const Index& index, int64_t extent) const {
+  const Index limit = LimitOf(variable).extent;
+  return {index, graph().IsNonNegative((limit.is_constant() ? extent : limit) - 1 - index)};
+}
+
+Values Emitter::LoopAlong(int64_t variable, int64_t count, const Values& state,
+                          absl::FunctionRef<Values(const Index&, const Values&)> body) {
+  const Index turns = LimitOf(variable).turns;
+  return LoopUpTo(turns.is_constant() ? count : turns, count, state, body, Unrolling::kNever);
+}
+
+Values Emitter::LoopUpTo(const Index& end, int64_t count, const Values& state,
+                         absl::FunctionRef<Values(const Index&, const Values&)> body,
+                         Unrolling unrolling) {
   if (count == 1) return body(0, state);
+  const Value last_turn = EmitIndex(end);
   Values with_counter = state;
   with_counter.push_back(ir_.Integer(FitsS32({0, count}) ? Type::kS32 : Type::kS64, 0));
   Values last = ir_.DoWhile(
@@ -121,7 +144,7 @@ Values Emitter::Loop(int64_t count, const Values& state,
         InScope(true, [&] { current = body(Variable(counter, count), current); });
         const Value next = counter + 1;
         current.push_back(next);
-        current.push_back(Lt(next, count));
+        current.push_back(Lt(next, last_turn));
         return current;
       },
       unrolling);
@@ -136,12 +159,30 @@ Values Emitter::DoWhile(const Values& state, absl::FunctionRef<Values(const Valu
   });
 }
 
+Value Emitter::EmitArgument(const Node& node) {
+  Values words = {ir_.Argument(node.immediate)};
+  if (BitWidth(node.type) > 32) words.push_back(ir_.Argument(node.immediate + 1));
+  return ir_.Join(words, node.type);
+}
+
+Value Emitter::EmitWithArguments(const Atom& atom, Value dividend) {
+  const auto argument = [&](int64_t i) { return ir_.Argument(atom.operand + i); };
+  if (atom.kind == Atom::kArgument) return argument(0);
+  const Value x = ir_.Cast(dividend, Type::kU32);
+  if (atom.kind == Atom::kProduct) return x * argument(0);
+  const Value ratio =
+      ir_.Binary(Opcode::kShiftRightLogical, ir_.MultiplyHigh(x, argument(1)), argument(2));
+  return atom.kind == Atom::kRatio ? ratio : x - ratio * argument(0);
+}
+
 Emitter::Scoped Emitter::EmitAtom(int64_t id) {
   if (const Scoped& known = atoms_[id]; IsVisible(known)) return known;
   const Atom atom = graph().indices().atoms()[id];
   if (atom.kind == Atom::kRuntime) return EmitNode(atom.operand);
   const Scoped dividend = EmitSum(atom.dividend);
   const Scoped result = Place(dividend.depth, [&] {
+    if (atom.kind != Atom::kQuotient && atom.kind != Atom::kRemainder)
+      return ir_.Cast(EmitWithArguments(atom, dividend.value), Type::kS32);
     const Value x = ir_.Cast(dividend.value, UnsignedOfWidth(BitWidth(dividend.value.type)));
     return ir_.Cast(atom.kind == Atom::kQuotient ? x / atom.operand : x % atom.operand,
                     FitsS32(atom.range) ? Type::kS32 : Type::kS64);
@@ -189,7 +230,9 @@ Emitter::Scoped Emitter::EmitNode(NodeId id) {
     return nodes_[id];
   }
   Scoped result;
-  if (node.kind == Node::kIndex) {
+  if (node.kind == Node::kArgument) {
+    result = Place(0, [&] { return EmitArgument(node); });
+  } else if (node.kind == Node::kIndex) {
     const Scoped sum = EmitSum(node.index);
     result = Place(sum.depth, [&] { return ir_.Cast(sum.value, node.type); });
   } else if (node.kind == Node::kIsNonNegative) {

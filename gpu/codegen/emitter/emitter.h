@@ -37,6 +37,8 @@ class Emitter {
   Point::Coordinate Below(const Index& index, int64_t extent) const {
     return {index, graph().IsBelow(index, extent)};
   }
+  // Likewise for a variable's own extent, which a launch may cut short.
+  Point::Coordinate Along(int64_t variable, const Index& index, int64_t extent) const;
   Point At(std::vector<Point::Coordinate> coordinates) const {
     return {graph(), std::move(coordinates)};
   }
@@ -79,6 +81,9 @@ class Emitter {
   Values Loop(int64_t count, const Values& state,
               absl::FunctionRef<Values(const Index& counter, const Values& state)> body,
               Unrolling unrolling = Unrolling::kAllowed);
+  // A loop along a variable, of which a launch may ask for fewer turns than `count`.
+  Values LoopAlong(int64_t variable, int64_t count, const Values& state,
+                   absl::FunctionRef<Values(const Index& counter, const Values& state)> body);
   // As IrBuilder::DoWhile, for a body that uses this emitter.
   Values DoWhile(const Values& state, absl::FunctionRef<Values(const Values& state)> body);
 
@@ -99,6 +104,11 @@ class Emitter {
   Scoped Place(int depth, absl::FunctionRef<Value()> build);
   void InScope(bool is_loop, absl::FunctionRef<void()> body);
 
+  Limit LimitOf(int64_t variable) const;
+  Values LoopUpTo(const Index& end, int64_t count, const Values& state,
+                  absl::FunctionRef<Values(const Index&, const Values&)> body, Unrolling unrolling);
+  Value EmitArgument(const Node& node);
+  Value EmitWithArguments(const Atom& atom, Value dividend);
   Scoped EmitNode(NodeId id);
   Scoped EmitAtom(int64_t id);
   Scoped EmitSum(const Index& index);

@@ -89,6 +89,7 @@ void ForbidUnrolling(LLVMContextRef context, LLVMValueRef back_edge) {
 
 IrBuilder::IrBuilder(const Signature& signature, int sm)
     : sm_(sm),
+      first_argument_(signature.as_table ? 1 : signature.pointers),
       context_(LLVMContextCreate()),
       module_(LLVMModuleCreateWithNameInContext("hlod", context_)),
       builder_(LLVMCreateBuilderInContext(context_)) {
@@ -96,6 +97,7 @@ IrBuilder::IrBuilder(const Signature& signature, int sm)
   std::vector<LLVMTypeRef> parameters(signature.pointers,
                                       LLVMPointerTypeInContext(context_, kGlobalSpace));
   if (signature.as_table) parameters = {LLVMPointerTypeInContext(context_, 0)};
+  parameters.resize(parameters.size() + signature.arguments, TypeOf(Type::kU32));
   function_ = LLVMAddFunction(module_, signature.name.c_str(),
                               LLVMFunctionType(LLVMVoidTypeInContext(context_), parameters.data(),
                                                parameters.size(), false));
@@ -341,6 +343,10 @@ Value IrBuilder::ShuffleValue(Shuffle mode, Value x, Value lane, int width) {
 }
 
 Pointer IrBuilder::Parameter(int64_t number) { return {LLVMGetParam(function_, number)}; }
+
+Value IrBuilder::Argument(int64_t number) {
+  return {this, LLVMGetParam(function_, first_argument_ + number), Type::kU32};
+}
 
 Pointer IrBuilder::TableEntry(Value number) {
   const Value address = Load(Offset(Parameter(0), number, 8), Type::kU64);

@@ -52,6 +52,7 @@ class IrBuilder {
     int64_t pointers;
     bool as_table;  // One array of pointers, which a kernel can index, rather than one each.
     int64_t threads;
+    int64_t arguments = 0;
   };
 
   IrBuilder(const Signature& signature, int sm);
@@ -100,6 +101,7 @@ class IrBuilder {
   Value ShuffleValue(Shuffle mode, Value x, Value lane, int width = 32);
 
   Pointer Parameter(int64_t number);
+  Value Argument(int64_t number);  // A u32.
   Pointer TableEntry(Value number);
   Pointer Shared(int64_t bytes);
   Pointer DynamicShared();
@@ -140,6 +142,7 @@ class IrBuilder {
   void AddAttribute(std::string_view name, std::string_view value);
 
   int sm_;
+  int64_t first_argument_;
   LLVMOpaqueContext* context_;
   LLVMOpaqueModule* module_;
   LLVMOpaqueBuilder* builder_;

@@ -15,7 +15,7 @@ class ColumnEmitter {
         is_top_(emitter.graph().IsBelow(y_, 1)) {
     const Index first = (emitter.block() * schedule.lanes + x_) * schedule.vector;
     for (int64_t lane = 0; lane < schedule.vector; ++lane) {
-      lanes_.emplace_back(emitter, emitter.Below(first + lane, schedule.results));
+      lanes_.emplace_back(emitter, emitter.Along(0, first + lane, schedule.results));
     }
   }
 
@@ -39,18 +39,16 @@ class ColumnEmitter {
   Values VisitAllTerms(const ReductionPass& pass) {
     const int64_t turns =
         CeilDiv(schedule_.terms, schedule_.depth * schedule_.unroll * schedule_.run);
-    return emitter_.Loop(
-        turns, InitsOf(pass, lanes_),
-        [&](const Index& turn, const Values& so_far) {
+    return emitter_.LoopAlong(
+        1, turns, InitsOf(pass, lanes_), [&](const Index& turn, const Values& so_far) {
           std::vector<Point::Coordinate> terms;
           for (int64_t u = 0; u < schedule_.unroll; ++u) {
             const Index run = (turn * schedule_.unroll + u) * schedule_.depth + y_;
             for (int64_t i = 0; i < schedule_.run; ++i)
-              terms.push_back(emitter_.Below(run * schedule_.run + i, schedule_.terms));
+              terms.push_back(emitter_.Along(1, run * schedule_.run + i, schedule_.terms));
           }
           return VisitTerms(emitter_, pass, lanes_, terms, so_far);
-        },
-        Unrolling::kNever);
+        });
   }
 
   std::optional<SharedArrays> Publish(const Values& totals) {

@@ -31,8 +31,8 @@ class RowEmitter {
     if (schedule_.band > 0) {
       EmitBand();
     } else {
-      EmitRows(emitter_.Below(emitter_.block() * teams_ + team_,
-                              schedule_.results / schedule_.together));
+      const Index number = emitter_.block() * teams_ + team_;
+      EmitRows({number, emitter_.Along(0, number * schedule_.together, schedule_.results).guard});
     }
   }
 
@@ -50,7 +50,7 @@ class RowEmitter {
     for (int64_t u = 0; u < schedule_.unroll; ++u) {
       const Index first =
           head + ((turn * schedule_.unroll + u) * schedule_.team + member_) * schedule_.vector;
-      const NodeId fits = graph_.IsBelow(first + (schedule_.vector - 1), schedule_.terms);
+      const NodeId fits = emitter_.Along(1, first + (schedule_.vector - 1), schedule_.terms).guard;
       for (int64_t lane = 0; lane < schedule_.vector; ++lane) terms.push_back({first + lane, fits});
     }
     return terms;
@@ -120,12 +120,10 @@ class RowEmitter {
       StoreResults(emitter_, pass, lanes, graph_.IsBelow(member_, 1));
       if (!pass.visits_terms()) continue;
       const Values inits = InitsOf(pass, lanes);
-      Values totals = emitter_.Loop(
-          turns_, inits,
-          [&](const Index& turn, const Values& so_far) {
+      Values totals =
+          emitter_.LoopAlong(1, turns_, inits, [&](const Index& turn, const Values& so_far) {
             return VisitTerms(emitter_, pass, lanes, Terms(head, turn), so_far, Held(turn));
-          },
-          Unrolling::kNever);
+          });
       if (schedule_.terms % schedule_.vector != 0) {
         totals = VisitTerms(emitter_, pass, lanes, Edges(head), totals);
       }

@@ -33,7 +33,7 @@ std::string DescribeThread(const Dimensions& dimensions, int64_t block, int thre
 Grid::Grid(const Program& program, Dimensions dimensions, const EmulatorOptions& options,
            uint64_t seed)
     : program_(program),
-      dimensions_(dimensions),
+      dimensions_(std::move(dimensions)),
       options_(options),
       random_(seed),
       segments_run_(program.segments.size()) {}
@@ -90,13 +90,16 @@ Status Grid::MapBuffers(const Buffers& buffers) {
   const auto& [inputs, outputs] = buffers;
   std::vector<std::byte>& parameters = read_only_storage_[static_cast<int>(Space::kParam)];
   const size_t count = inputs.size() + outputs.size();
+  const std::span arguments = std::as_bytes(std::span(dimensions_.arguments));
   const std::vector<Variable>& variables = program_.layout(Space::kParam).variables;
   const size_t declared = variables.size() - std::min(variables.size(), tensor_maps_.size());
   if ((declared == 0 ? 0 : variables[declared - 1].offset + variables[declared - 1].bytes) !=
-      count * sizeof(uint64_t)) {
-    return Internal("kernel {} has {} bytes of parameters, but is given {} buffers", program_.name,
-                    parameters.size(), count);
+      count * sizeof(uint64_t) + arguments.size()) {
+    return Internal(
+        "kernel {} has {} bytes of parameters, but is given {} buffers and {} arguments",
+        program_.name, parameters.size(), count, dimensions_.arguments.size());
   }
+  std::ranges::copy(arguments, parameters.begin() + count * sizeof(uint64_t));
   std::vector<Window>& windows = windows_[static_cast<int>(Space::kGlobal)];
   for (size_t index = 0; index < count; ++index) {
     const bool is_output = index >= inputs.size();

@@ -31,6 +31,7 @@ struct Dimensions {
   int64_t blocks_y = 1;
   int threads = 1;
   uint64_t dynamic_shared_bytes = 0;
+  std::vector<uint32_t> arguments;
 };
 
 // A buffer or a variable, as a kernel addresses it.
@@ -73,7 +74,7 @@ class Grid {
   Grid(const Program& program, Dimensions dimensions, const EmulatorOptions& options,
        uint64_t seed);
 
-  // The kernel's parameters are a pointer for each buffer, and then the maps.
+  // The kernel's parameters are a pointer for each buffer, the arguments, and then the maps.
   StatusOr<LaunchReport> Run(const Buffers& buffers, std::span<const TensorMap> tensor_maps = {});
 
   const Program& program() const { return program_; }

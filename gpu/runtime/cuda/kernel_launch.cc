@@ -9,11 +9,14 @@
 namespace hlod::cuda {
 
 KernelArguments::KernelArguments(std::span<const DeviceSpan> inputs,
-                                 std::span<const DeviceSpan> outputs) {
+                                 std::span<const DeviceSpan> outputs,
+                                 std::span<const uint32_t> words)
+    : words_(words.begin(), words.end()) {
   for (const std::span<const DeviceSpan> spans : {inputs, outputs}) {
     for (const DeviceSpan& span : spans) addresses_.push_back(span.address);
   }
   for (uint64_t& address : addresses_) pointers_.push_back(&address);
+  for (uint32_t& word : words_) pointers_.push_back(&word);
 }
 
 StatusOr<std::unique_ptr<KernelLaunch>> KernelLaunch::Load(const Context& context,
@@ -26,6 +29,7 @@ StatusOr<std::unique_ptr<KernelLaunch>> KernelLaunch::Load(const Context& contex
   launch->shape_ = {.blocks = {kernel.blocks(), std::max(kernel.blocks_y(), 1u), 1},
                     .threads = {kernel.threads(), 1, 1},
                     .shared_bytes = kernel.dynamic_shared_bytes()};
+  launch->words_.assign(kernel.arguments().begin(), kernel.arguments().end());
   launch->starts_early_ = early_launch && kernel.starts_early();
   if (kernel.dynamic_shared_bytes() == 0) return launch;
 
@@ -66,7 +70,7 @@ Status KernelLaunch::LoadCode(const std::string& name, int sm, std::string_view 
 
 Status KernelLaunch::Launch(std::span<const DeviceSpan> inputs,
                             std::span<const DeviceSpan> outputs) {
-  KernelArguments arguments(inputs, outputs);
+  KernelArguments arguments(inputs, outputs, words_);
   const LaunchAttribute start_early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1};
   const LaunchConfig config = {.shape = shape_,
                                .stream = context_.stream,

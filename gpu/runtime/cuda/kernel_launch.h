@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <absl/container/inlined_vector.h>
 
@@ -13,7 +14,8 @@ namespace hlod::cuda {
 // A launch's parameters, as the driver takes them.
 class KernelArguments {
  public:
-  KernelArguments(std::span<const DeviceSpan> inputs, std::span<const DeviceSpan> outputs);
+  KernelArguments(std::span<const DeviceSpan> inputs, std::span<const DeviceSpan> outputs,
+                  std::span<const uint32_t> words);
   KernelArguments(const KernelArguments&) = delete;
 
   void** pointers() { return pointers_.data(); }
@@ -21,7 +23,8 @@ class KernelArguments {
  private:
   // They lie side by side, since a kernel may declare all of them as one table.
   absl::InlinedVector<uint64_t, 16> addresses_;
-  absl::InlinedVector<void*, 16> pointers_;
+  absl::InlinedVector<uint32_t, 16> words_;
+  absl::InlinedVector<void*, 32> pointers_;
 };
 
 // All of its functions, and its destructor, need the context to be current.
@@ -37,6 +40,7 @@ class KernelLaunch : public DeviceOperation {
   std::string why_ptx() const override { return why_ptx_; }
   bool starts_early() const override { return starts_early_; }
 
+  std::span<const uint32_t> words() const { return words_; }
   // The same launch as a node of a graph. It points into `arguments`.
   KernelNode AsNode(KernelArguments& arguments) const;
 
@@ -48,6 +52,7 @@ class KernelLaunch : public DeviceOperation {
   const Context& context_;
   Kernel code_;
   LaunchShape shape_;
+  std::vector<uint32_t> words_;  // The arguments after the addresses.
   std::string why_ptx_;
   bool starts_early_ = false;
 };

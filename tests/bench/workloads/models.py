@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
-from harness import RANDOM_KEY, Input, Program, Tree, bias, gain, weight, workload
+from harness import RANDOM_KEY, Input, Program, Tree, batch_of, bias, gain, weight, workload
 from jax import Array, lax
 from kernels import BF16, F32, adam, adam_state, cross_entropy, layer_norm, rms_norm, rotate
 
@@ -21,7 +21,7 @@ def attention(q: Array, k: Array, v: Array, mask: Array) -> Array:
 
 @workload
 def causal_attention(full: bool) -> Program:
-    shape, dtype = ((4, 2048, 16, 64), BF16) if full else ((2, 24, 2, 16), F32)
+    shape, dtype = ((batch_of(4), 2048, 16, 64), BF16) if full else ((2, 24, 2, 16), F32)
     return Program(
         lambda q, k, v: attention(q, k, v, jnp.tri(shape[1], dtype=bool)),
         (Input(shape, dtype),) * 3,
@@ -30,7 +30,7 @@ def causal_attention(full: bool) -> Program:
 
 @workload
 def mlp_train(full: bool) -> Program:
-    batch, sizes = (8192, (784, 2048, 2048, 10)) if full else (20, (30, 48, 40, 10))
+    batch, sizes = (batch_of(8192), (784, 2048, 2048, 10)) if full else (20, (30, 48, 40, 10))
     params = [(weight(a, b), bias(b)) for a, b in pairwise(sizes)]
 
     def loss(params: Tree, x: Array, y: Array) -> Array:
@@ -52,7 +52,7 @@ def gpt(
 ) -> tuple[Forward, Tree, Input]:
     """GPT-2 (124M) with its layers unrolled; returns (forward, parameters, tokens)."""
     batch, time, vocab, width, heads, layers = (
-        (8, 1024, 50304, 768, 12, full_layers) if full else (2, 12, 61, 32, 2, 2)
+        (batch_of(8), 1024, 50304, 768, 12, full_layers) if full else (2, 12, 61, 32, 2, 2)
     )
     dtype = BF16 if full else F32
     block = {
@@ -123,7 +123,7 @@ def llama_decode(full: bool) -> Program:
     context, vocab, width, heads, kv_heads, hidden, layers = (
         (2048, 32000, 2048, 32, 8, 8192, 16) if full else (20, 53, 32, 4, 2, 48, 2)
     )
-    batch, head, dtype = 4, width // heads, BF16 if full else F32
+    batch, head, dtype = batch_of(4), width // heads, BF16 if full else F32
     shapes = {
         "q": (width, width),
         "k": (width, kv_heads * head),
@@ -173,7 +173,7 @@ def llama_decode(full: bool) -> Program:
 @workload
 def resnet18_train(full: bool) -> Program:
     batch, side, widths, classes = (
-        (64, 224, (64, 128, 256, 512), 1000) if full else (4, 24, (4, 8), 7)
+        (batch_of(64), 224, (64, 128, 256, 512), 1000) if full else (4, 24, (4, 8), 7)
     )
     dtype = BF16 if full else F32
 
@@ -215,7 +215,7 @@ def resnet18_train(full: bool) -> Program:
 
 @workload
 def lstm_grad(full: bool) -> Program:
-    time, batch, width = (256, 64, 512) if full else (7, 3, 12)
+    time, batch, width = (256, batch_of(64), 512) if full else (7, 3, 12)
 
     def loss(params: Tree, xs: Array) -> Array:
         def cell(state: Pair, x: Array) -> tuple[Pair, Array]:
@@ -234,7 +234,7 @@ def lstm_grad(full: bool) -> Program:
 
 @workload
 def heat_stencil(full: bool) -> Program:
-    side, steps = (4096, 50) if full else (35, 6)
+    side, steps = (batch_of(4096), 50) if full else (35, 6)
 
     def step(_: Array, u: Array) -> Array:
         around = u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]
@@ -245,7 +245,7 @@ def heat_stencil(full: bool) -> Program:
 
 @workload
 def nbody(full: bool) -> Program:
-    bodies, steps = (8192, 10) if full else (50, 3)
+    bodies, steps = (batch_of(8192), 10) if full else (50, 3)
 
     def simulate(x: Array, v: Array, mass: Array) -> Tree:
         def step(state: Pair, _: None) -> tuple[Pair, None]:
@@ -267,7 +267,7 @@ def conjugate_gradient(full: bool) -> Program:
     def operator(u: Array) -> Array:
         return 4.05 * u - sum(jnp.roll(u, shift, axis) for shift in (1, -1) for axis in (0, 1))
 
-    side = 1024 if full else 18
+    side = batch_of(1024) if full else 18
     return Program(
         lambda b: jax.scipy.sparse.linalg.cg(operator, b, tol=1e-6)[0], (Input((side, side)),)
     )
@@ -276,7 +276,7 @@ def conjugate_gradient(full: bool) -> Program:
 @workload
 def hmc_chains(full: bool) -> Program:
     """Hamiltonian Monte Carlo: nested loops, random numbers and many tiny operations."""
-    chains, dims, draws = (1024, 64, 50) if full else (4, 6, 3)
+    chains, dims, draws = (batch_of(1024), 64, 50) if full else (4, 6, 3)
 
     def energy(q: Array) -> Array:
         return 0.5 * (q**2).sum() + jax.nn.softplus(q[1:] - q[:-1]).sum()

@@ -22,7 +22,7 @@ import kernels  # noqa: F401  (registers programs)
 import models  # noqa: F401
 import ordinary_learning  # noqa: F401
 import ordinary_science  # noqa: F401
-from harness import ORDINARY, PROGRAMS, Input, Program
+from harness import BATCH_FACTOR, ORDINARY, PROGRAMS, Input, Program
 from jax.experimental import topologies
 from jaxlib import _hlo
 
@@ -30,6 +30,9 @@ Figures = dict[str, float]
 
 
 def full(name: str) -> Program:
+    """The name may end in `@` and a factor for the batch."""
+    name, _, factor = name.partition("@")
+    BATCH_FACTOR.set(float(factor or 1))
     return ORDINARY[name] if name in ORDINARY else PROGRAMS[name](True)
 
 

@@ -150,10 +150,10 @@ TEST(ArtifactTest, RunsAnArtifactOfVersion2) {
   EXPECT_THAT(program.Results(), IsOkAndHolds(ElementsAre(LiteralOrDie("s32[] -8"))));
 }
 
-TEST(ArtifactTest, OnlyAnArtifactWithACallNeedsVersion2) {
-  const std::string plain = *Times(2).Write();
-  const std::string calling = *AroundACall().Write();
-  for (const auto& [bytes, version] : {std::pair{plain, 1}, {calling, 2}}) {
+TEST(ArtifactTest, NamesAndMergingKeepTheVersion) {
+  const std::string newest = *Times(2).Write();
+  ASSERT_OK_AND_ASSIGN(const std::string older, ReadFile(FIXTURES "/call_v2.hlox"));
+  for (const auto& [bytes, version] : {std::pair{newest, kArtifactVersion}, {older, 2}}) {
     EXPECT_EQ(VersionOf(bytes), version);
     EXPECT_EQ(VersionOf(*AddNames(bytes, kNames)), version);
     EXPECT_EQ(VersionOf(*MergeArtifacts({{bytes, bytes}})), version);

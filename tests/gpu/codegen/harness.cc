@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 #include <random>
 
 #include "compiler/eval/evaluator.h"
@@ -116,12 +117,13 @@ StatusOr<Compiled> Compile(const Module& module, const CompileOptions& options) 
   static const StatusOr<std::unique_ptr<Toolkit>> toolkit = Toolkit::Find();
   RETURN_IF_ERROR(toolkit.status());
   Compiled compiled;
+  std::map<std::string, KernelResources> resources;
   Backend backend{(*toolkit)->libdevice()};
   if (options.assemble) {
     backend.assemble = [&](std::string_view ptx) -> StatusOr<std::string> {
       ASSIGN_OR_RETURN(Assembly assembly, AssembleAndReport(**toolkit, ptx, options.target));
       RETURN_IF_ERROR(JudgeCubin(assembly.cubin));
-      compiled.resources.push_back(assembly.kernels.at(0));
+      resources[assembly.kernels.at(0).name] = assembly.kernels[0];
       return std::move(assembly.cubin);
     };
   }
@@ -129,6 +131,9 @@ StatusOr<Compiled> Compile(const Module& module, const CompileOptions& options) 
                                                         options.target, backend));
   ASSIGN_OR_RETURN(const Artifact program, ReadArtifact(compiled.artifact));
   compiled.plan = program.plan;
+  for (const launch::Kernel& kernel : program.plan.kernels()) {
+    if (options.assemble) compiled.resources.push_back(resources.at(kernel.name()));
+  }
   for (const KernelCode& kernel : program.kernels) {
     compiled.ptx.emplace_back(kernel.ptx);
     ASSIGN_OR_RETURN(const emulator::Program parsed, emulator::ParsePtx(kernel.ptx));

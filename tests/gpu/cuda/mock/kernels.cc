@@ -16,7 +16,8 @@ struct CUfunc_st {
   std::string name;
   std::string ptx;
   int shared_bytes_allowed = 48 << 10;
-  // These two are made at the first launch. hlod launches a function in only one shape.
+  // These two are made at the first launch. hlod launches a function in only one shape,
+  // and with only one set of arguments.
   std::shared_ptr<hlod::DeviceOperation> operation;
   std::vector<uint64_t> parameter_bytes;
 };
@@ -51,12 +52,15 @@ Status Prepare(CUfunc_st& function, const CUDA_KERNEL_NODE_PARAMS& launch) {
   kernel.set_blocks_y(launch.gridDimY);
   kernel.set_threads(launch.blockDimX);
   kernel.set_dynamic_shared_bytes(launch.sharedMemBytes);
-  ASSIGN_OR_RETURN(function.operation,
-                   Gpu().emulator->LoadKernel(kernel, Gpu().sm, function.ptx, ""));
   ASSIGN_OR_RETURN(const auto program, hlod::emulator::ParsePtx(function.ptx));
   for (const auto& variable : program.layout(hlod::emulator::Space::kParam).variables) {
+    if (variable.bytes == sizeof(uint32_t))
+      kernel.add_arguments(
+          Parameter<uint32_t>(launch.kernelParams, function.parameter_bytes.size()));
     function.parameter_bytes.push_back(variable.bytes);
   }
+  ASSIGN_OR_RETURN(function.operation,
+                   Gpu().emulator->LoadKernel(kernel, Gpu().sm, function.ptx, ""));
   return hlod::OkStatus();
 }
 

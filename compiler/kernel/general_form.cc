@@ -1,0 +1,309 @@
+// Every node keeps its number. Constants become arguments where they stand, and indices are built
+// anew from atoms whose ranges are bounds that do not depend on the shape.
+#include "compiler/kernel/general_form.h"
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <numeric>
+#include <optional>
+
+#include "compiler/kernel/open_extents.h"
+
+namespace hlod {
+namespace {
+
+// Smaller numbers tend to be a part of what is computed, such as a window or a point's coordinates.
+constexpr int64_t kMaxFixedFactor = 16;
+constexpr int64_t kMaxFixedOffset = 64;
+// What a variable and any other atom may add to an index. Several fit 32 bits together.
+constexpr int64_t kVariableReach = 1 << 29;
+constexpr int64_t kAtomReach = 1 << 28;
+// More constants than this are the coefficients of a function, and more arguments than this take
+// too long to assemble.
+constexpr size_t kMaxScalars = 16;
+constexpr size_t kMaxArguments = 64;
+constexpr int64_t kMaxPointers = 448;
+
+bool IsWorthLifting(const Node& constant) {
+  if (BitWidth(constant.type) < 16) return false;
+  if (IsFloat(constant.type)) {
+    const double size = std::abs(DecodeFloat(constant.type, constant.immediate));
+    return std::isfinite(size) && size != 0 && size != 1;
+  }
+  const int unused = 64 - BitWidth(constant.type);
+  const int64_t value = (constant.immediate << unused) >> unused;
+  return value > kMaxFixedOffset || value < -kMaxFixedOffset;
+}
+
+// Whether the instruction is the same for any value of an operand.
+bool TakesAnyValue(const Node& user) {
+  using enum Opcode;
+  constexpr Opcode kPlain[] = {kAdd,     kSubtract, kMultiply, kMaximum,
+                               kMinimum, kCompare,  kConvert,  kSelect};
+  return user.kind == Node::kFma ||
+         (user.kind == Node::kOp && (std::ranges::count(kPlain, user.opcode) > 0 ||
+                                     (user.opcode == kDivide && IsFloat(user.type))));
+}
+
+void ReplaceNodes(Graph& graph, const std::vector<Node>& nodes, IndexPool indices) {
+  graph = Graph();
+  graph.indices() = std::move(indices);
+  for (const Node& node : nodes) graph.Intern(node);
+}
+
+void LiftScalars(Kernel& kernel, std::vector<uint32_t>& arguments) {
+  for (Kernel& part : kernel.parts) LiftScalars(part, arguments);
+  // Attention's code looks at some of its constants.
+  if (kernel.attention) return;
+  std::vector<Node> nodes = kernel.graph.nodes();
+  std::vector<bool> is_fixed(nodes.size());
+  const auto fix = [&](const std::vector<NodeId>& ids) {
+    for (const NodeId id : ids) is_fixed[id] = true;
+  };
+  for (const Reduction& reduction : kernel.reductions) {
+    fix(kernel.graph.Reachable(reduction.function.results));
+    fix(reduction.inits);
+  }
+  for (const Store& store : kernel.stores) fix(kernel.graph.Reachable(store.combiner.results));
+  for (const Node& user : nodes) {
+    for (const NodeId operand : user.operands) {
+      if (operand != kNoNode && !TakesAnyValue(user)) is_fixed[operand] = true;
+    }
+  }
+  std::vector<NodeId> lifted = NeededNodes(kernel);
+  std::erase_if(lifted, [&](NodeId id) {
+    return nodes[id].kind != Node::kConstant || is_fixed[id] || !IsWorthLifting(nodes[id]);
+  });
+  if (lifted.empty() || lifted.size() > kMaxScalars ||
+      arguments.size() + 2 * lifted.size() > kMaxArguments) {
+    return;
+  }
+  for (const NodeId id : lifted) {
+    const uint64_t bits = std::exchange(nodes[id].immediate, std::ssize(arguments));
+    nodes[id].kind = Node::kArgument;
+    arguments.push_back(bits);
+    if (BitWidth(nodes[id].type) > 32) arguments.push_back(bits >> 32);
+  }
+  ReplaceNodes(kernel.graph, nodes, kernel.graph.indices());
+}
+
+class IndexLifter {
+ public:
+  IndexLifter(GeneralForm form, const Dims& extents, bool lifts_indices)
+      : form_(std::move(form)),
+        kernel_(form_.kernel),
+        extents_(extents),
+        old_(kernel_.graph.indices()),
+        nodes_(kernel_.graph.nodes()),
+        open_(OpenExtentsOf(kernel_, extents)),
+        weights_(old_.atoms().size(), 1),
+        atoms_(old_.atoms().size()) {
+    for (Node& node : nodes_) {
+      if (!node.index.is_constant() || node.kind == Node::kLoad) indices_.push_back(&node.index);
+    }
+    for (Store& store : kernel_.stores) indices_.push_back(&store.index);
+    for (Store& store : kernel_.riders.stores) indices_.push_back(&store.index);
+    if (lifts_indices && open_.vector > 0) granule_ = HasNeighbours() ? 8 : open_.vector;
+  }
+
+  std::optional<GeneralForm> Lift() && {
+    if (open_.all.empty() && granule_ == 0) return std::nullopt;
+    for (const Index* index : indices_) Weigh(*index, 1);
+    for (int64_t id = std::ssize(weights_); id-- > 0;) WeighDividend(id);
+    AddVariables();
+    for (const Index* index : indices_)
+      offsets_[*index - index->constant].push_back(index->constant);
+    for (Index* index : indices_) *index = CopyOf(*index, 1);
+    if (!fits_ || form_.arguments.size() > kMaxArguments) return std::nullopt;
+    // So far, they were counted for one vector.
+    for (const int64_t extent : extents_) form_.added_instructions *= extent;
+    form_.added_instructions /= std::max<int64_t>(open_.vector, 1);
+    ReplaceNodes(kernel_.graph, nodes_, std::move(new_));
+    return std::move(form_);
+  }
+
+ private:
+  // Whether loads of one point may become a vector.
+  bool HasNeighbours() const {
+    return std::ranges::any_of(nodes_, [&](Node node) {
+      ++node.index.constant;
+      return node.kind == Node::kLoad && kernel_.graph.Find(node);
+    });
+  }
+
+  bool IsLifted(int64_t factor) const { return granule_ > 0 && std::abs(factor) > kMaxFixedFactor; }
+
+  // An atom's weight is how far it moves any index at most.
+  void Weigh(const Index& index, double weight) {
+    for (const auto& [atom, coefficient] : index.terms) {
+      if (!IsLifted(coefficient))
+        weights_[atom] = std::max(weights_[atom], weight * std::abs(coefficient));
+    }
+  }
+  double DividendWeight(int64_t id) const {
+    const Atom& atom = old_.atoms()[id];
+    const bool passes_on = atom.kind == Atom::kQuotient && !IsLifted(atom.operand);
+    return passes_on ? std::max(weights_[id] / atom.operand, 1.0) : 1;
+  }
+  void WeighDividend(int64_t id) { Weigh(old_.atoms()[id].dividend, DividendWeight(id)); }
+
+  void AddVariables() {
+    Dims bounds(old_.variable_count(), 1);
+    std::vector<double> weights(bounds.size(), 1);
+    for (size_t id = 0; id < weights_.size(); ++id) {
+      const Atom& atom = old_.atoms()[id];
+      if (atom.kind != Atom::kVariable) continue;
+      bounds[atom.operand] = atom.range.high + 1;
+      weights[atom.operand] = weights_[id];
+    }
+    for (const OpenExtent& one : open_.all) {
+      const int64_t steps = CeilDiv(extents_[one.variable], one.step);
+      // A loop of one turn is no loop, and keeps its values in registers.
+      const int64_t most =
+          one.kind == OpenExtent::kTurns && steps == 1
+              ? 1
+              : static_cast<int64_t>(kVariableReach / weights[one.variable] / one.step);
+      fits_ &= steps <= most;
+      bounds[one.variable] = std::max(most, steps) * one.step;
+      if (one.field != nullptr) *one.field = bounds[one.variable] / one.unit;
+      if (one.kind != OpenExtent::kTurns) kernel_.blocks = kernel_.blocks / steps * most;
+    }
+    variables_ = new_.NewPosition(bounds);
+    for (const OpenExtent& one : open_.all) AddLimit(one, bounds[one.variable]);
+  }
+
+  void AddLimit(const OpenExtent& one, int64_t bound) {
+    const int64_t extent = extents_[one.variable];
+    Limit limit{.variable = one.variable};
+    // A guard around a whole thread costs next to nothing, and spares a second kernel.
+    const bool is_around = std::holds_alternative<ElementwiseSchedule>(kernel_.schedule);
+    if (extent % one.step != 0 || is_around) {
+      limit.extent =
+          Argument(extent / one.alignment, bound / one.alignment, kOfLimit + one.variable) *
+          one.alignment;
+    }
+    if (one.kind == OpenExtent::kTurns && bound > one.step)
+      limit.turns = Argument(CeilDiv(extent, one.step), bound / one.step, kOfTurns);
+    if (!limit.extent.is_constant() || !limit.turns.is_constant()) kernel_.limits.push_back(limit);
+  }
+
+  // Numbers of one role share an argument if they are equal. Those of others are equal by chance.
+  enum Role : uint8_t { kOfStride, kOfOffset, kOfDivisor, kOfTurns, kOfLimit };
+  int64_t NumberOf(int role, std::initializer_list<int64_t> words) {
+    const auto [known, is_new] =
+        numbers_.try_emplace({role, *words.begin()}, form_.arguments.size());
+    if (is_new) form_.arguments.insert(form_.arguments.end(), words.begin(), words.end());
+    return known->second;
+  }
+  Index Argument(int64_t value, int64_t bound, int role) {
+    fits_ &= value <= bound;
+    return new_.Intern(
+        {Atom::kArgument, NumberOf(role, {value}), 0, {0, std::max<int64_t>(bound, 1)}});
+  }
+  // An atom that stands for values up to `high`, and is multiplied by up to `weight`.
+  Index Bounded(Atom atom, int64_t high, double weight) {
+    atom.range = {0, std::max<int64_t>(kAtomReach / weight, 1)};
+    fits_ &= high <= atom.range.high;
+    atom.variables |= new_.VariablesOf(atom.dividend);
+    return new_.Intern(atom);
+  }
+
+  Index CopyOf(const Index& index, double weight) {
+    Index sum = Offset(index, weight);
+    for (const auto& [id, coefficient] : index.terms) {
+      if (!atoms_[id]) atoms_[id] = CopyOfAtom(id);
+      if (!IsLifted(coefficient)) {
+        sum = sum + *atoms_[id] * coefficient;
+        continue;
+      }
+      const int64_t kept = std::gcd(coefficient, granule_);
+      const int64_t stride = std::abs(coefficient) / kept;
+      const Range range = old_.atoms()[id].range;
+      fits_ &= range.low >= 0;
+      const Index product = Bounded({Atom::kProduct, NumberOf(kOfStride, {stride}), *atoms_[id]},
+                                    range.high * stride, weight * kept);
+      sum = sum + product * (coefficient < 0 ? -kept : kept);
+      form_.added_instructions += old_.atoms()[id].kind == Atom::kVariable ? 1 : 0;
+    }
+    return sum;
+  }
+
+  // Constants that lie close together in like indices stay a fixed distance apart.
+  Index Offset(const Index& index, double weight) {
+    if (granule_ == 0 || std::abs(index.constant) <= kMaxFixedOffset) return index.constant;
+    Dims like = offsets_[index - index.constant];
+    like.push_back(index.constant);
+    std::ranges::sort(like);
+    int64_t first = like[0];
+    for (size_t i = 1; i < like.size() && like[i] <= index.constant; ++i) {
+      if (like[i] - like[i - 1] > kMaxFixedFactor) first = like[i];
+    }
+    if (std::abs(first) <= kMaxFixedOffset) return index.constant;
+    const int64_t granules = FloorDiv(first, granule_);
+    form_.added_instructions += first == index.constant ? 2 : 0;
+    return Argument(std::abs(granules), kAtomReach / weight / granule_, kOfOffset) *
+               (granules < 0 ? -granule_ : granule_) +
+           (index.constant - granules * granule_);
+  }
+
+  Index CopyOfAtom(int64_t id) {
+    const Atom& atom = old_.atoms()[id];
+    if (atom.kind == Atom::kVariable) return variables_[atom.operand];
+    if (atom.kind == Atom::kRuntime)
+      return IsLifted(atom.range.high) ? Bounded(atom, atom.range.high, weights_[id])
+                                       : new_.Intern(atom);
+    const double weight = DividendWeight(id);
+    const Index dividend = CopyOf(atom.dividend, weight);
+    const bool is_quotient = atom.kind == Atom::kQuotient;
+    if (!IsLifted(atom.operand))
+      return is_quotient ? new_.Quotient(dividend, atom.operand)
+                         : new_.Remainder(dividend, atom.operand);
+
+    // The neighbours in a vector share the division, as they did.
+    const int64_t kept = std::gcd(atom.operand, granule_);
+    const int64_t divisor = atom.operand / kept;
+    fits_ &= FitsS32(old_.RangeOf(atom.dividend));
+    // For any x below 2^31, x / divisor is the high word of x * multiplier, shifted.
+    const int shift = std::bit_width<uint64_t>(divisor - 1) - 1;
+    const int64_t multiplier = CeilDiv(int64_t{1} << (32 + shift), divisor);
+    const Atom divided = {is_quotient ? Atom::kRatio : Atom::kModulo,
+                          NumberOf(kOfDivisor, {divisor, multiplier, shift}),
+                          new_.Quotient(dividend, kept)};
+    form_.added_instructions += std::has_single_bit<uint64_t>(divisor) ? 2 : 0;
+    if (is_quotient) return Bounded(divided, atom.range.high, weights_[id]);
+    return Bounded(divided, divisor, weights_[id] * kept) * kept + new_.Remainder(dividend, kept);
+  }
+
+  GeneralForm form_;
+  Kernel& kernel_;
+  const Dims& extents_;
+  const IndexPool& old_;
+  IndexPool new_;
+  std::vector<Node> nodes_;
+  const OpenExtents open_;
+  int64_t granule_ = 0;  // What is kept of strides, divisors and offsets: 0 for all.
+  std::vector<Index*> indices_;
+  absl::flat_hash_map<Index, Dims> offsets_;
+  Position variables_;
+  std::vector<double> weights_;
+  std::vector<std::optional<Index>> atoms_;
+  std::map<std::pair<int, int64_t>, int64_t> numbers_;
+  bool fits_ = true;
+};
+
+}  // namespace
+
+GeneralForm Generalize(const Kernel& kernel, const Dims& extents, Generality most) {
+  GeneralForm form{kernel, kernel.blocks};
+  if (kernel.inputs + kernel.outputs > kMaxPointers) return form;
+  LiftScalars(form.kernel, form.arguments);
+  std::optional<GeneralForm> lifted;
+  if (most >= Generality::kIndices) lifted = IndexLifter(form, extents, true).Lift();
+  if (most >= Generality::kExtents && !lifted) lifted = IndexLifter(form, extents, false).Lift();
+  if (lifted) form = *std::move(lifted);
+  form.kernel.arguments = std::ssize(form.arguments);
+  return form;
+}
+
+}  // namespace hlod

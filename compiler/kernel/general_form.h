@@ -1,0 +1,32 @@
+// Turns a kernel into one that serves other shapes too: what its speed does not depend on becomes
+// arguments of its launch.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/hlo/shape.h"
+#include "compiler/kernel/kernel.h"
+
+namespace hlod {
+
+// Each includes those before it.
+enum class Generality : uint8_t {
+  kScalars,  // Constants of arithmetic, such as a learning rate.
+  kExtents,  // The number of blocks, and of a loop's turns.
+  kIndices,  // Strides, divisors and offsets, but for their alignment.
+};
+
+struct GeneralForm {
+  // Its extents and its blocks are bounds, which are the same for all the shapes that it serves.
+  Kernel kernel;
+  // With these, it does what the original kernel did.
+  int64_t blocks = 0;
+  std::vector<uint32_t> arguments;
+  double added_instructions = 0;  // For all threads.
+};
+
+// As general as the schedule and 32-bit indices allow, up to `most`.
+GeneralForm Generalize(const Kernel& kernel, const Dims& extents, Generality most);
+
+}  // namespace hlod

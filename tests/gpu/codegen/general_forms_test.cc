@@ -1,0 +1,115 @@
+// That one piece of code serves several shapes and constants, and is right for each.
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include "compiler/launch/estimate.h"
+#include "gpu/artifact/container.h"
+#include "tests/gpu/codegen/harness.h"
+#include "tests/util/hlo.h"
+#include "tests/util/status_matchers.h"
+
+namespace hlod {
+namespace {
+
+// `entry` has {0}, {1} and {2} for each of the `sizes`. Returns the names of all their kernels.
+std::set<std::string> KernelsFor(std::string_view entry, const std::vector<Dims>& sizes,
+                                 const Target& target = TinyGpu()) {
+  std::set<std::string> names;
+  for (Dims size : sizes) {
+    size.resize(3);
+    const std::string text = fmt::format(fmt::runtime(entry), size[0], size[1], size[2]);
+    const Module module = ParseOrDie(
+        "add { ROOT r = add(f32[] parameter(0), f32[] parameter(1)) } "
+        "ENTRY main { zero = f32[] constant(0) " +
+        text + "}");
+    const Compiled compiled = Compile(module, {.target = target, .assemble = false}).value();
+    EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module))) << text;
+    for (const launch::Kernel& kernel : compiled.plan.kernels()) names.insert(kernel.name());
+  }
+  return names;
+}
+
+TEST(GeneralFormTest, ElementwiseWorkOfAnySize) {
+  EXPECT_THAT(KernelsFor("y = negate(f32[{0}] parameter(0))", {{2}, {33}, {256}, {1001}}, H100()),
+              testing::SizeIs(1));
+  EXPECT_THAT(KernelsFor("y = negate(f32[{0}] parameter(0))", {{8192}, {8196}, {30000}}),
+              testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, AnyConstantOfEachWidth) {
+  for (const std::string type : {"bf16", "f32", "f64", "s32", "s64"}) {
+    const std::string entry = "c = " + type + "[64] broadcast(" + type +
+                              "[] constant({0})), dimensions={{}} y = multiply(c, " + type +
+                              "[64] parameter(0))";
+    EXPECT_THAT(KernelsFor(entry, {{80}, {-96}, {1 << 28}}), testing::SizeIs(1)) << type;
+  }
+  EXPECT_THAT(KernelsFor("y = add(s64[] parameter(0), s64[] constant({0}))",
+                         {{int64_t{5} << 40}, {-(int64_t{3} << 33)}}),
+              testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, BroadcastsAlongAnyWidth) {
+  EXPECT_THAT(KernelsFor(R"(
+    x = f32[{0},{1}] parameter(0)
+    by_row = f32[{0},{1}] broadcast(f32[{0}] parameter(1)), dimensions={{0}}
+    by_column = f32[{0},{1}] broadcast(f32[{1}] parameter(2)), dimensions={{1}}
+    y = add(multiply(x, by_row), by_column))",
+                         {{128, 64}, {100, 100}, {33, 1028}, {500, 20}}),
+              testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, SlicesPadsAndReversalsAtAnyOffset) {
+  EXPECT_THAT(KernelsFor(R"(
+    part = slice(f32[{0},300] parameter(0)), slice={{[0:{0}], [{1}:{2}]}}
+    flipped = reverse(part), dimensions={{1}}
+    y = pad(flipped, zero), padding=0_0x100_70)",
+                         {{5, 100, 200}, {9, 77, 290}, {3, 150, 183}}, H100()),
+              testing::SizeIs(testing::Le(2)));
+}
+
+TEST(GeneralFormTest, GathersFromAnyTable) {
+  EXPECT_THAT(KernelsFor(R"(
+    y = f32[{0},{1}] gather(f32[{2},{1}] parameter(0), s32[{0}] parameter(1)), offset_dims={{1}},
+        collapsed_slice_dims={{0}}, start_index_map={{0}}, index_vector_dim=1, slice_sizes={{1,{1}}})",
+                         {{100, 96, 70}, {300, 40, 1000}}),
+              testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, RowsOfAnyNumberAndLength) {
+  constexpr std::string_view kSums =
+      "y = reduce(f32[{0},{1}] parameter(0), zero), dimensions={{1}}, to_apply=add";
+  EXPECT_THAT(KernelsFor(kSums, {{64, 2048}, {40, 4096}, {33, 3072}}), testing::SizeIs(1));
+  EXPECT_THAT(KernelsFor(kSums, {{64, 2052}, {40, 4000}}), testing::SizeIs(1));
+  EXPECT_THAT(KernelsFor(kSums, {{255, 120}, {301, 124}}), testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, ColumnsOfAnyNumberAndLength) {
+  EXPECT_THAT(
+      KernelsFor("y = reduce(f32[{0},{1}] parameter(0), zero), dimensions={{0}}, to_apply=add",
+                 {{35, 4100}, {51, 4204}}),
+      testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, AnArtifactHoldsSharedCodeOnce) {
+  std::string entry = "x = f32[40000] parameter(0)";
+  std::vector<std::string> slices;
+  for (int i = 1; i <= 20; ++i) {
+    entry += fmt::format(" s{} = slice(x), slice={{[{}:{}]}}", i, 1000 * i, 1000 * i + 100 + i);
+    slices.push_back(fmt::format("s{}", i));
+  }
+  const Module module = ParseOrDie(fmt::format("{} y = tuple({})", entry, Join(slices, ", ")));
+  ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module));
+  EXPECT_TRUE(Agrees(module, compiled, NormalArguments(module)));
+  EXPECT_EQ(compiled.plan.kernels_size(), 20);
+  EXPECT_EQ(DistinctKernels(compiled.plan), 1);
+  std::set<uint64_t> places;
+  ASSERT_OK_AND_ASSIGN(const std::vector<Section> sections, ReadSections(compiled.artifact));
+  for (const Section& section : sections) {
+    if (section.kind == SectionKind::kCubin) places.insert(section.offset);
+  }
+  EXPECT_THAT(places, testing::SizeIs(1));
+}
+
+}  // namespace
+}  // namespace hlod
