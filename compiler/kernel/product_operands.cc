@@ -1,6 +1,7 @@
 // Cuts the graph of a reduction over pairs where the two operands meet.
 #include "compiler/kernel/product_operands.h"
 
+#include <algorithm>
 #include <bit>
 #include <numeric>
 
@@ -12,7 +13,7 @@ std::array<std::vector<NodeId>, 2> TiledOperands(const Kernel& kernel) {
   const Reduction& reduction = kernel.reductions[0];
   if (reduction.function.results.empty()) return {{{reduction.terms[0]}, {reduction.terms[1]}}};
 
-  const std::vector<NodeId> nodes = graph.Reachable(reduction.terms);
+  std::vector<NodeId> nodes = graph.Reachable(reduction.terms);
   std::vector<bool> loads(graph.nodes().size());
   for (const NodeId id : nodes) {
     loads[id] = graph[id].kind == Node::kLoad;
@@ -21,15 +22,16 @@ std::array<std::vector<NodeId>, 2> TiledOperands(const Kernel& kernel) {
   std::vector<bool> is_needed(graph.nodes().size());
   for (const NodeId term : reduction.terms) is_needed[term] = true;
   std::array<std::vector<NodeId>, 2> operands;
-  for (auto id = nodes.rbegin(); id != nodes.rend(); ++id) {
-    if (!is_needed[*id] || !loads[*id]) continue;
+  std::ranges::reverse(nodes);
+  for (const NodeId id : nodes) {
+    if (!is_needed[id] || !loads[id]) continue;
     const auto has = [&](int variable) {
-      return (graph[*id].variables & OnlyVariable(variable)) != 0;
+      return (graph[id].variables & OnlyVariable(variable)) != 0;
     };
     if (has(kK) && has(kM) != has(kN)) {
-      operands[has(kM) ? 0 : 1].push_back(*id);
+      operands[has(kM) ? 0 : 1].push_back(id);
     } else {
-      graph.ForEachOperand(*id, [&](NodeId operand) { is_needed[operand] = true; });
+      graph.ForEachOperand(id, [&](NodeId operand) { is_needed[operand] = true; });
     }
   }
   return operands;

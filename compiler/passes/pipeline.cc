@@ -129,7 +129,7 @@ Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target&
           {"follow-memory", [&](Module& m) { return FollowMemory(m, target); }},
           {"shape-pair-reductions", [&](Module& m) { return ShapePairReductions(m, target); }},
           {"split-operands", [&](Module& m) { return SplitOperands(m, target); }},
-          {"factor-out-scales", [&](Module& m) { return FactorOutScales(m, config); }},
+          {"factor-out-scales", [&](Module& m) { return FactorOutScales(m, config, target); }},
           {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
           {"shape-scatters", [&](Module& m) { return ShapeScatters(m, target); }},
           {"shape-reductions", [&](Module& m) { return ShapeReductions(m, target); }},

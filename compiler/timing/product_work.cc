@@ -190,7 +190,7 @@ void Count(LaunchCounter& launch, const ProductSchedule& schedule) {
       launch.AddSharedAccesses(turns * elements / kernel.threads / run, run * width);
       // A warp's threads read the same few words.
       launch.AddSharedAccesses(turns * schedule.depth * CeilDiv(patch * width, kVectorBytes),
-                               std::max<double>(patch * width / 2, 4));
+                               std::max(patch * width / 2.0, 4.0));
     }
   }
   AddTiles(launch, schedule, tiles);

@@ -37,9 +37,9 @@ Instruction* ViewedAlike(Builder& b, const Instruction& operand, Instruction* so
   for (const Instruction* x = &operand; KeepsFp8(*x); x = x->operands[0]) {
     if (IsView(*x)) views.push_back(x);
   }
-  for (auto view = views.rbegin(); view != views.rend(); ++view) {
-    const Type type = source->type();
-    source = CopyWithOperands(b, **view, {source});
+  const Type type = source->type();
+  for (; !views.empty(); views.pop_back()) {
+    source = CopyWithOperands(b, *views.back(), {source});
     source->shape.type = type;
   }
   return source;
@@ -124,12 +124,12 @@ Instruction* CallByteMatmul(Builder& b, const Instruction& dot, LibraryMatmul ma
   return b.Slice(CallMatmul(b, matmul, shape), Dims(3), dot.dims());
 }
 
-Status FactorOutScales(Module& core, const ModuleConfig& config) {
+Status FactorOutScales(Module& core, const ModuleConfig& config, const Target& target) {
   if (config.precision == Precision::kHighest) return OkStatus();
   return Rewrite(core, {Opcode::kDot}, [&](Instruction& dot, Builder& b) -> Instruction* {
     const std::optional<Scaled> sides[] = {AsScaled(dot.operands[0]), AsScaled(dot.operands[1])};
-    if (!sides[0] || !sides[1] || (!sides[0]->scale && !sides[1]->scale) || !IsFloat(dot.type()) ||
-        BitWidth(dot.type()) > 32) {
+    if (!sides[0] || !sides[1] || (!sides[0]->scale && !sides[1]->scale) ||
+        !FitsTensorCores(dot, target)) {
       return nullptr;
     }
     Instructions operands;

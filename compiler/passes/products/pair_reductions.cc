@@ -36,6 +36,7 @@ std::vector<VariableSet> SourcesOf(const Instruction& reduce) {
   IndexPool indices;
   const Position whole = indices.NewPosition(dims);
   std::vector<std::pair<const Instruction*, Position>> formula;
+  formula.reserve(kMaxVisits);
   for (size_t i = 0; i < reduce.operands.size() / 2; ++i)
     formula.emplace_back(reduce.operands[i], whole);
 

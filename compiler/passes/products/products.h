@@ -15,7 +15,7 @@ Status ShapePairReductions(Module& core, const Target& target);
 Status SplitOperands(Module& core, const Target& target);
 
 // The scalars by which the two fp8 operands of a dot are scaled move to its result.
-Status FactorOutScales(Module& core, const ModuleConfig& config);
+Status FactorOutScales(Module& core, const ModuleConfig& config, const Target& target);
 
 // A dot with a vector, or of hardly any terms, is bound by memory and becomes a reduction. Any
 // other is kept from the library if a kernel would be quicker, and then split along k if that is.

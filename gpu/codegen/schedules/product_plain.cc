@@ -145,6 +145,7 @@ class PlainEmitter {
         [&] { return totals; });
 
     std::vector<Point> points;
+    points.reserve(results());
     for (int64_t i = 0; i < results(); ++i) {
       points.push_back(
           ProductResult(emitter_, matrix_, Row(i), Column(i), Part(totals, i, first.size())));

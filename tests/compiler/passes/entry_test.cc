@@ -157,7 +157,7 @@ TEST(VerifyCoreTest, NamesTheRuleThatIsBroken) {
       {"copy(x)", "no `copy` is left"},
       {"f32[2,2]{0,1} negate(x)", "shapes are static and row-major"},
       {"dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}",
-       "a dot is [B,M,K] x [B,K,N]"},
+       "a dot is [B,M,K] x [B,K,N], or x [B,G,K,N] for groups of rows"},
       {"f32[2,2] broadcast(x), dimensions={1,0}", "a broadcast has ascending dimensions"},
   };
   for (const auto& [instruction, rule] : kCases) {

@@ -46,9 +46,9 @@ TEST(ExpansionsTest, DotsTakeOneType) {
   } kCases[] = {
       {"bf16", "bf16", "f32", "bf16", "f32"}, {"f16", "bf16", "bf16", "f32", "f32"},
       {"f32", "f32", "bf16", "f32", "f32"},   {"f8e4m3fn", "f8e5m2", "f32", "bf16", "f32"},
-      {"s8", "s8", "s32", "s8", "s32"},       {"s8", "u8", "s32", "s32", "s32"},
+      {"s8", "s8", "s32", "s8", "s32"},       {"s8", "u8", "s32", "s8", "s32"},
       {"s4", "s4", "s4", "s8", "s8"},         {"pred", "pred", "pred", "s32", "s32"},
-      {"s32", "f32", "f32", "f32", "f32"},
+      {"s32", "f32", "f32", "f32", "f32"},    {"s8", "u16", "s32", "s32", "s32"},
   };
   for (const auto& [lhs, rhs, result, want_operands, want_result] : kCases) {
     const std::string hlo = fmt::format(

@@ -197,6 +197,12 @@ TEST(ProductKindsTest, Fp8GoesToTheLibraryWithItsScale) {
   EXPECT_FALSE(takes_fp8(Dot({"f8e5m2", "f8e5m2", "f32"}, 64, 128, 128, "NT"), Tiny()));
   EXPECT_FALSE(takes_fp8(scaled, Tiny(/*libraries=*/true, Precision::kHighest)));
   EXPECT_FALSE(takes_fp8(scaled, ampere));
+  EXPECT_FALSE(takes_fp8(R"(
+    x = f8e4m3fn[128,128] parameter(0)  a = f32[] parameter(1)
+    as = f32[128,128] broadcast(a), dimensions={}  wide = multiply(f32[128,128] convert(x), as)
+    y = f32[128,128] dot(wide, wide), lhs_contracting_dims={1}, rhs_contracting_dims={1},
+        operand_precision={highest,highest})",
+                         Tiny()));
 }
 
 TEST(ProductKindsTest, OperandsInPartsKeepTheirBitsAndTheirInfinities) {

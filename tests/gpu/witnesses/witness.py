@@ -52,7 +52,8 @@ def stored_as(type_name: str, x: Array) -> Array:
     x = np.ascontiguousarray(x, np.float32)
     if type_name == "bf16":
         return (x.view(np.uint32) >> 16).astype(np.uint16)
-    return x.astype({"fp16": np.float16, "fp32": np.float32, "i8": np.int8, "i32": np.int32}[type_name])
+    types = {"fp16": np.float16, "fp32": np.float32, "i8": np.int8, "i32": np.int32}
+    return x.astype(types[type_name])
 
 
 def _with_our_parameters(launch: Launch, name: str) -> str:
