@@ -131,6 +131,8 @@ Status ShapeForSchedules(Module& core, const ModuleConfig& config, const Target&
           {"split-operands", [&](Module& m) { return SplitOperands(m, target); }},
           {"factor-out-scales", [&](Module& m) { return FactorOutScales(m, config, target); }},
           {"shape-dots", [&](Module& m) { return ShapeDots(m, config, target); }},
+          // Again, for the dots that have become reductions.
+          {"follow-memory", [&](Module& m) { return FollowMemory(m, target); }},
           {"shape-scatters", [&](Module& m) { return ShapeScatters(m, target); }},
           {"shape-reductions", [&](Module& m) { return ShapeReductions(m, target); }},
           {"test-rectified-values", TestRectifiedValues},

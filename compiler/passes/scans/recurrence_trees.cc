@@ -16,9 +16,10 @@
 namespace hlod::passes {
 namespace {
 
-// The work is some 70 operations for each element of the line.
 constexpr int64_t kMaxLength = 1 << 16;
-constexpr size_t kMaxValues = 2000;
+// A tree has some 50 values on each level, which are half as long as those of the level before.
+constexpr size_t kMaxValues = 1000;
+constexpr int64_t kMaxWorkForAnElement = 200;
 constexpr size_t kMaxTerms = 16;
 
 using Residues = std::vector<Residue>;
@@ -54,16 +55,25 @@ bool HaveOneShape(const Line& a, const Line& b) {
          (a.elements.size() == 1 || a.axis == b.axis);
 }
 
-// Some lengths make JAX write a slice or a pad that does nothing.
-Instruction* SkipIdleViews(Instruction* value) {
-  const auto is_idle = [](const Instruction& x) {
-    return (x.opcode == Opcode::kSlice || x.opcode == Opcode::kPad) &&
-           x.dims() == x.operands[0]->dims() &&
-           (x.opcode == Opcode::kSlice ||
-            std::ranges::count(Concat(x.list(Attr::kPadLow), x.list(Attr::kPadHigh)), 0) ==
-                2 * x.shape.rank());
+// Some lengths make JAX write a slice or a pad that does nothing, or add an array of mere padding.
+Instruction* SkipIdle(Instruction* value) {
+  const auto is_zero = [](const Instruction* x) {
+    const Literal* scalar = SplatOf(*x);
+    return scalar != nullptr && *scalar == Literal::Zeros(scalar->shape());
   };
-  while (is_idle(*value)) value = value->operands[0];
+  while (value->opcode == Opcode::kSlice || value->opcode == Opcode::kPad ||
+         value->opcode == Opcode::kAdd) {
+    const Instructions& operands = value->operands;
+    if (value->opcode == Opcode::kAdd) {
+      if (std::ranges::none_of(operands, is_zero)) break;
+      value = operands[is_zero(operands[0]) ? 1 : 0];
+    } else {
+      const Dims& low = value->list(Attr::kPadLow);
+      const Dims& high = value->list(Attr::kPadHigh);
+      if (value->dims() != operands[0]->dims() || low != high || low != Dims(low.size())) break;
+      value = operands[0];
+    }
+  }
   return value;
 }
 
@@ -147,12 +157,14 @@ class RecurrenceMatcher {
 
   // Null if the value is not made of the inputs as a tree's are.
   const Line* Follow(Instruction* value) {
-    value = SkipIdleViews(value);
+    value = SkipIdle(value);
     if (const auto known = lines_.find(value); known != lines_.end()) return &known->second;
     if (tree_.inner.size() > kMaxValues || value->type() != type_) return nullptr;
     tree_.inner.push_back(value);
     std::optional<Line> line = Compute(*value);
-    return line ? &(lines_[value] = *std::move(line)) : nullptr;
+    if (!line) return nullptr;
+    work_ += std::ssize(line->elements);
+    return work_ > kMaxWorkForAnElement * length_ ? nullptr : &(lines_[value] = *std::move(line));
   }
 
   std::optional<Line> Compute(const Instruction& value) {
@@ -180,7 +192,7 @@ class RecurrenceMatcher {
 
   // An operand of a view that runs along `axis`. One of the full length is an input.
   std::optional<Line> Along(Instruction* array, int64_t axis) {
-    array = SkipIdleViews(array);
+    array = SkipIdle(array);
     Line line = LineOf(array->dims(), axis);
     if (line.elements.empty()) return line;
     if (std::ssize(line.elements) != length_) {
@@ -314,6 +326,7 @@ class RecurrenceMatcher {
   const Type type_;
   const int64_t axis_;  // Of the root.
   const int64_t length_;
+  int64_t work_ = 0;
   Line total_;
   RecurrenceTree tree_;
   std::vector<Input> inputs_;

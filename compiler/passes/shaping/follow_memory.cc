@@ -10,6 +10,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include "compiler/kernel/product_shapes.h"
 #include "compiler/kernel/views.h"
 #include "compiler/passes/shaping/shaping.h"
 #include "compiler/passes/simplify/simplify_rules.h"
@@ -69,6 +70,23 @@ Dims MemoryOrder(const Digits& digits) {
   return order;
 }
 
+// Whether its elements are its operand's, in the same order.
+bool OnlyRegroups(const Instruction& x) {
+  return x.opcode == Opcode::kReshape ||
+         (x.opcode == Opcode::kBroadcast &&
+          x.shape.element_count() == x.operands[0]->shape.element_count());
+}
+
+bool IsPlainReduction(const Instruction& x) {
+  return x.opcode == Opcode::kReduce && !IsPairReduction(x);
+}
+
+// A broadcast lies in no order.
+bool HasOrder(const Instruction* value) {
+  while (OnlyRegroups(*value)) value = value->operands[0];
+  return !IsSpread(*value);
+}
+
 // A value that is `source` in another order.
 struct Permuted {
   Instruction* source;
@@ -84,20 +102,20 @@ class MemoryFollower {
       : users_(computation), target_(target) {
     for (size_t id = computation.instructions.size(); id-- > 0;) {
       const Instruction& x = *computation.instructions[id];
-      const bool passes_on = IsElementwise(x) || x.opcode == Opcode::kReshape;
-      if (x.opcode == Opcode::kReduce || (passes_on && reduced_.contains(&x)))
+      const bool passes_on = IsElementwise(x) || OnlyRegroups(x);
+      if (IsPlainReduction(x) || (passes_on && reduced_.contains(&x)))
         reduced_.insert(x.operands.begin(), x.operands.end());
     }
   }
 
   Instruction* Follow(Instruction& x, Builder& b) {
-    if (x.opcode == Opcode::kReduce) return Reduce(x, b);
+    if (IsPlainReduction(x)) return Reduce(x, b);
     if (!x.shape.is_array() || x.shape.element_count() < target_.resident_threads()) return nullptr;
     if (x.opcode == Opcode::kTranspose) return Transpose(x, b);
-    if (x.opcode == Opcode::kReshape) {
+    if (OnlyRegroups(x)) {
       if (const std::optional<Permuted> form = FormOf(x.operands[0])) forms_[&x] = *form;
     }
-    if (x.opcode == Opcode::kReshape || IsElementwise(x)) NoteCrossing(x);
+    if (OnlyRegroups(x) || IsElementwise(x)) NoteCrossing(x);
     return IsElementwise(x) ? Elementwise(x, b) : nullptr;
   }
 
@@ -107,11 +125,11 @@ class MemoryFollower {
     return found == forms_.end() ? std::nullopt : std::optional(found->second);
   }
 
-  // The one form of all the values, but for broadcasts, which have no order.
+  // The one form of all the values, but for broadcasts.
   std::optional<Permuted> CommonForm(const Instructions& values) const {
     std::optional<Permuted> common;
     for (const Instruction* value : values) {
-      if (IsSpread(SkipReshapes(*value))) continue;
+      if (!HasOrder(value)) continue;
       const std::optional<Permuted> form = FormOf(value);
       if (!form || (common && common->digits != form->digits)) return std::nullopt;
       common = form;
@@ -222,7 +240,9 @@ class MemoryFollower {
     if (crossed == crossed_rows_.end() || !KnownReducer(*reduce.called[0])) return nullptr;
     const int64_t row = crossed->second;
     Dims dims = x->dims();
-    const Dims& dimensions = reduce.list(Attr::kDimensions);
+    dims.resize(NonUnitDims(dims).back() + 1);
+    Dims dimensions = reduce.list(Attr::kDimensions);
+    std::erase_if(dimensions, [&](int64_t d) { return d >= std::ssize(dims); });
     if (row < 2 * kWarpSize || !Contains(dimensions, std::ssize(dims) - 1) ||
         dims.back() % row != 0 || Product(Pick(dims, dimensions)) == row) {
       return nullptr;
@@ -231,7 +251,7 @@ class MemoryFollower {
     const Instructions init = {reduce.operands[1]};
     x = b.Reduce({b.Reshape(x, Concat(dims, Dims{row}))}, init, {std::ssize(dims)},
                  reduce.called[0]);
-    return b.Reduce({x}, init, dimensions, reduce.called[0]);
+    return b.Reshape(b.Reduce({x}, init, dimensions, reduce.called[0]), reduce.dims());
   }
 
   const Users users_;

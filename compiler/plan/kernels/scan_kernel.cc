@@ -1,7 +1,8 @@
-// Builds and tiles the kernels of a prefix.
+// Builds and tiles the kernel of a prefix, and of what follows it along the same lines.
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/plan/kernels/domain.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/kernels.h"
 #include "compiler/plan/kernels/scalar_ops.h"
@@ -23,17 +24,19 @@ constexpr int64_t kLeastColumns = 8;
 // For the totals of a block's threads. Their padding can make it half as much again.
 constexpr int64_t kSharedBytes = 24 << 10;
 
-// The 32-bit words of a total.
+// The 32-bit words of the totals.
 int64_t Words(const Kernel& kernel) {
   int64_t words = 0;
-  for (const NodeId term : kernel.reductions[0].terms)
-    words += CeilDiv(BitWidth(kernel.graph[term].type), 32);
+  for (const Reduction& scan : kernel.reductions) {
+    for (const NodeId term : scan.terms) words += CeilDiv(BitWidth(kernel.graph[term].type), 32);
+  }
   return words;
 }
 
 int64_t MaxUnroll(const Kernel& kernel, int64_t vector) {
   std::vector<NodeId> roots = Roots(kernel);
-  std::ranges::copy(kernel.reductions[0].function.results, back_inserter(roots));
+  for (const Reduction& scan : kernel.reductions)
+    std::ranges::copy(scan.function.results, back_inserter(roots));
   const int64_t nodes = std::ssize(kernel.graph.Reachable(roots));
   const int64_t terms = std::min(kMaxHeldWords / Words(kernel), kMaxUnrolledNodes / nodes);
   return PowerOfTwoAtMost(std::min(terms / vector, kMaxUnroll));
@@ -130,6 +133,23 @@ BufferId TileAcrossRows(const Scope& scope, KernelBuilder& builder, const Axis& 
   return trees;
 }
 
+// A reduction is a scan of which only the last result counts.
+std::vector<NodeId> AddScan(KernelBuilder& builder, const Instruction& member, const Index& index) {
+  const size_t count = member.called[0]->parameters.size() / 2;
+  std::vector<NodeId> terms;
+  std::vector<NodeId> inits;
+  for (const Instruction* operand : member.operands) {
+    const bool is_term = terms.size() < count;
+    (is_term ? terms : inits).push_back(builder.FlatElement(*operand, is_term ? index : 0));
+  }
+  const Reduction& running =
+      builder.AddReduction({FunctionOf(builder.graph(), *member.called[0]), terms}, terms,
+                           OnlyVariable(0) | OnlyVariable(1));
+  if (inits.empty()) return running.results;
+  std::ranges::copy(running.results, back_inserter(inits));
+  return Apply(builder.graph(), *member.called[0], inits);
+}
+
 }  // namespace
 
 DraftSequence ScanKernels(const Scope& scope, std::span<const Instruction* const> members,
@@ -141,20 +161,21 @@ DraftSequence ScanKernels(const Scope& scope, std::span<const Instruction* const
       prefix.flag(Attr::kIsReverse) ? axis.along - 1 - builder.variable(1) : builder.variable(1);
   const Index index = axis.Element(builder.variable(0), place, builder.indices());
 
-  std::vector<NodeId> terms;
-  terms.reserve(prefix.operands.size());
-  for (const Instruction* operand : prefix.operands)
-    terms.push_back(builder.FlatElement(*operand, index));
-  const Reduction& running =
-      builder.AddReduction({FunctionOf(builder.graph(), *prefix.called[0]), terms}, terms,
-                           OnlyVariable(0) | OnlyVariable(1));
-  const auto provide = [&](BufferId buffer, NodeId value) {
-    builder.Forward(buffer, value);
-    if (is_needed(buffer)) builder.AddStore(buffer, index, value);
-  };
-  for (size_t i = 0; i < terms.size(); ++i) provide(scope.BuffersOf(prefix)[i], running.results[i]);
-  for (const Instruction* member : members.subspan(1))
-    provide(scope.buffers[member->id][0], builder.Computed(*member, index));
+  for (const Instruction* member : members) {
+    const bool is_per_line = Leaves(member->shape)[0]->element_count() != axis.elements();
+    const Index own = is_per_line ? builder.variable(0) : index;
+    const std::vector<NodeId> values = member->opcode == Opcode::kPrefix || IsReduce(*member)
+                                           ? AddScan(builder, *member, index)
+                                           : std::vector{builder.Computed(*member, own)};
+    for (size_t i = 0; i < values.size(); ++i) {
+      const BufferId buffer = scope.buffers[member->id][i];
+      builder.Forward(buffer, values[i]);
+      if (!is_needed(buffer)) continue;
+      Store& store = builder.AddStore(buffer, own, values[i]);
+      if (is_per_line)
+        store.guard = builder.graph().IsNonNegative(builder.variable(1) - (axis.along - 1));
+    }
+  }
 
   const Kernel& kernel = builder.kernel();
   const bool is_across =

@@ -1,5 +1,8 @@
 // Reductions whose arrays do not simply lie along their terms or their results: sliding windows,
 // filters, transposed operands and odd rows.
+#include <random>
+#include <set>
+
 #include <fmt/ranges.h>
 #include <gmock/gmock.h>
 
@@ -112,6 +115,15 @@ TEST(TransposedOperandsTest, AreReadInWholeSectors) {
     s = reduce(p, f32[] constant(-inf)), dimensions={1}, to_apply=max)");
 }
 
+TEST(TransposedOperandsTest, OfDotsThatAreReductions) {
+  Check("columns columns", R"(x = f32[2048,16] parameter(0)  y = f32[2048] parameter(1)
+    z = f32[16] dot(x, y), lhs_contracting_dims={0}, rhs_contracting_dims={0})",
+        1.2);
+  Check("columns rows", R"(x = f32[64,128] parameter(0)  y = f32[128,64] parameter(1)
+    z = f32[] dot(x, y), lhs_contracting_dims={0,1}, rhs_contracting_dims={1,0})",
+        1.05);
+}
+
 TEST(TransposedOperandsTest, GroupsOfFeaturesAreReducedAsTheyLie) {
   Check("columns transpose", R"(x = f32[2,8,8,32] parameter(0)
     t = transpose(x), dimensions={0,3,1,2}  g = f32[2,8,256] reshape(t)
@@ -129,6 +141,44 @@ TEST(TransposedOperandsTest, WorkBetweenConvolutionsStaysInTheLibrarysOrder) {
     top = reduce(c, f32[] constant(-inf)), dimensions={2,3}, to_apply=max
     tops = f32[2,16,4,8] broadcast(top), dimensions={0,1}
     y = convolution(subtract(c, tops), w), window={size=1x3 pad=0_0x1_1}, dim_labels=bf01_oi01->bf01)");
+}
+
+TEST(RandomShapesTest, OfTransposesReshapesAndWindows) {
+  std::mt19937_64 engine(5);  // NOLINT(bugprone-random-generator-seed)
+  const auto from = [&](int64_t low, int64_t high) -> int64_t {
+    return low + engine() % (high - low + 1);
+  };
+  const auto listed = [](const Dims& dims) { return fmt::format("{}", fmt::join(dims, ",")); };
+  std::set<std::string> schedules;
+  for (int trial = 0; trial < 60; ++trial) {
+    const Dims dims = {from(1, 3), 2 * from(1, 6), 4 * from(1, 9), from(1, 14)};
+    Dims order = Iota(4);
+    for (int i = 3; i > 0; --i) std::swap(order[i], order[from(0, i)]);
+    const Dims turned = Pick(dims, order);
+    const Dims grouped = {turned[0], turned[1] * turned[2], turned[3]};
+    std::string entry = fmt::format(R"(x = f32[{}] parameter(0)  other = f32[{}] parameter(1)
+      t = transpose(x), dimensions={{{}}}  g = f32[{}] reshape({}))",
+                                    listed(dims), listed(turned), listed(order), listed(grouped),
+                                    trial % 3 == 0 ? "add(t, other)" : "abs(t)");
+    if (trial % 2 == 0) {
+      const Dims reduced = trial % 4 == 0 ? Dims{from(0, 2)} : OtherDims(3, Dims{from(0, 2)});
+      entry += fmt::format(R"(
+        s = reduce(g, zero), dimensions={{{}}}, to_apply=add
+        b = f32[{}] broadcast(s), dimensions={{{}}}  y = tuple(s, subtract(g, b)))",
+                           listed(reduced), listed(grouped), listed(OtherDims(3, reduced)));
+    } else {
+      const int64_t size = from(13, 70);
+      entry += fmt::format(
+          " y = reduce-window(g, zero), window={{size=1x{}x1 pad=0_0x{}_{}x0_0}}, to_apply=add",
+          size, from(0, size), size - 1);
+    }
+    const Module module = ModuleOf(entry);
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled,
+                         Compile(module, {.target = TinyGpu(), .assemble = false}));
+    EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module))) << entry;
+    for (const std::string& kind : StepKinds(compiled.plan)) schedules.insert(kind);
+  }
+  EXPECT_THAT(schedules, testing::IsSupersetOf({"rows", "columns", "window", "transpose"}));
 }
 
 TEST(OddRowsTest, KeepTheirElementsInRegisters) {

@@ -435,6 +435,50 @@ TEST(ScanTest, RoundsNarrowSumsInTheSameKernel) {
   ExpectAgrees(Cumsum(Type::kF16, {11, 200}, 0), CrampedGpu(), "scan_columns", small);
 }
 
+// The largest fall of a running sum, and the sums themselves if `returns_sums`.
+std::string LargestFall(const Dims& dims, size_t dimension, bool reverse, bool returns_sums) {
+  return fmt::format(R"(HloModule m
+    add {{ ROOT r = add(s32[] parameter(0), s32[] parameter(1)) }}
+    max {{ ROOT r = maximum(s64[] parameter(0), s64[] parameter(1)) }}
+    ENTRY e {{
+      x = {0} parameter(0)
+      sums = reduce-window(x, s32[] constant(0)), {2}, to_apply=add
+      wide = {1} convert(sums)
+      lowest = s64[] constant(-9223372036854775808)
+      peaks = reduce-window(wide, lowest), {2}, to_apply=max
+      fall = reduce(subtract(peaks, wide), lowest), dimensions={{{3}}}, to_apply=max
+      ROOT all = tuple(negate(fall){4})
+    }})",
+                     ToString(Shape::Array(Type::kS32, dims)),
+                     ToString(Shape::Array(Type::kS64, dims)), Window(dims, dimension, reverse),
+                     dimension, returns_sums ? ", sums" : "");
+}
+
+TEST(ScanTest, ScansAndReductionsAlongTheSameLinesShareAKernel) {
+  for (const bool reverse : {false, true}) {
+    ExpectAgrees(LargestFall({7, 333}, 1, reverse, reverse), CrampedGpu(), "scan");
+    ExpectAgrees(LargestFall({2, 1021}, 1, reverse, !reverse), CrampedGpu(), kLookBack);
+    ExpectAgrees(LargestFall({2, 61, 24}, 1, reverse, reverse), CrampedGpu(), "scan_columns");
+    ExpectAgrees(LargestFall({700, 8}, 0, reverse, true), CrampedGpu(),
+                 "elementwise scan_columns columns columns");
+  }
+}
+
+TEST(ScanTest, WhatNeedsALinesTotalWaitsForIt) {
+  ExpectAgrees(fmt::format(R"(HloModule m
+    add {{ ROOT r = add(s32[] parameter(0), s32[] parameter(1)) }}
+    ENTRY e {{
+      zero = s32[] constant(0)
+      sums = reduce-window(s32[7,90] parameter(0), zero), {}, to_apply=add
+      back = reduce-window(sums, zero), {}, to_apply=add
+      total = reduce(back, zero), dimensions={{1}}, to_apply=add
+      totals = s32[7,90] broadcast(total), dimensions={{0}}
+      ROOT y = subtract(back, totals)
+    }})",
+                           Window({7, 90}, 1, false), Window({7, 90}, 1, true)),
+               CrampedGpu(), "scan scan rows");
+}
+
 // Long enough for three levels of totals. The evaluator would take quadratic time.
 TEST(ScanTest, LooksBackOverThousandsOfTiles) {
   constexpr int64_t kLength = 1060 * 512 + 1;
