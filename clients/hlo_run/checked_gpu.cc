@@ -44,6 +44,9 @@ class CheckedGpu : public Device {
 
   std::string name() const override { return gpu_->name(); }
   int sm() const override { return gpu_->sm(); }
+  Mechanisms mechanisms() const override {
+    return {.portable_kernels = gpu_->mechanisms().portable_kernels};
+  }
   uint64_t memory_bytes() const override { return gpu_->memory_bytes(); }
 
   StatusOr<DeviceSpan> Allocate(uint64_t bytes) override {

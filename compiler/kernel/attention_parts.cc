@@ -34,15 +34,8 @@ std::vector<AttentionMatrix> AttentionParts::Streamed() const {
   return matrices;
 }
 
-TileLayout::TileLayout(Type type, int64_t positions, int64_t features, bool is_transposed)
-    : type(type),
-      is_transposed(is_transposed),
-      lines(is_transposed ? RoundUp(features, kFeatureStep) : positions),
-      length(is_transposed ? positions : RoundUp(features, kFeatureStep)),
-      pitch(length + 16 / ByteWidth(type)) {}
-
-TileLayout TileLayout::Of(const Graph& graph, const AttentionMatrix& matrix, int64_t positions,
-                          AttentionSchedule::Variable position) {
+TileLayout LayoutOf(const Graph& graph, const AttentionMatrix& matrix, int64_t positions,
+                    AttentionSchedule::Variable position) {
   const IndexPool& indices = graph.indices();
   const auto is_contiguous = [&](const Index& index, int64_t variable) {
     Dims point(indices.variable_count());

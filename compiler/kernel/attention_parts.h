@@ -6,6 +6,7 @@
 
 #include "compiler/kernel/attention_schedule.h"
 #include "compiler/kernel/graph.h"
+#include "compiler/kernel/tiles.h"
 
 namespace hlod {
 
@@ -82,25 +83,8 @@ struct AttentionParts {
   std::vector<AttentionMatrix> Streamed() const;
 };
 
-// How a matrix lies in shared memory. Its features are rounded up for the tensor cores, and its
-// lines are padded so that neighbours start in different banks.
-struct TileLayout {
-  TileLayout(Type type, int64_t positions, int64_t features, bool is_transposed);
-  // A tile is transposed if its source is, which keeps the loads from global memory wide.
-  static TileLayout Of(const Graph& graph, const AttentionMatrix& matrix, int64_t positions,
-                       AttentionSchedule::Variable position);
-
-  int64_t bytes() const { return lines * pitch * ByteWidth(type); }
-
-  Type type;
-  bool is_transposed;  // Whether a line holds one feature, rather than one position.
-  int64_t lines;
-  int64_t length;
-  int64_t pitch;
-};
-
-inline constexpr int64_t kFeatureStep = 16;
-// A streamed matrix has one tile in use and one on its way.
-inline constexpr int64_t kStreamStages = 2;
+// A tile is transposed if its source is, which keeps the loads from global memory wide.
+TileLayout LayoutOf(const Graph& graph, const AttentionMatrix& matrix, int64_t positions,
+                    AttentionSchedule::Variable position);
 
 }  // namespace hlod

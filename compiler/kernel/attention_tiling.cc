@@ -30,6 +30,21 @@ constexpr WarpTile kTallTile = {32, 32};
 constexpr int64_t kTallTileRegisters = 64;
 constexpr int64_t kMinTallTiles = 4;
 
+struct GroupTile {
+  int64_t consumers;
+  int64_t columns;
+  int64_t resident_blocks;
+  bool has_producer;
+};
+// Best first. One group computes weights while another multiplies only if they do not keep in step:
+// because they are in different blocks, or because a producer feeds them. Several blocks also hide
+// each other's starts and ends.
+constexpr GroupTile kGroupTiles[] = {{2, 64, 2, false}, {2, 64, 1, true},  {1, 64, 3, false},
+                                     {1, 64, 2, false}, {2, 64, 1, false}, {1, 32, 2, false}};
+constexpr int64_t kMostStages = 4;
+// For addresses, statistics, and weights on their way.
+constexpr int64_t kOtherRegisters = 60;
+
 int64_t Features(const Instruction* matrix) { return RoundUp(matrix->dims()[2], kFeatureStep); }
 
 int64_t SumFeatures(const AttentionOperands& operands) {
@@ -66,6 +81,31 @@ int64_t BatchGroup(const AttentionSchedule& schedule, const Graph& graph,
   int64_t group = std::clamp<int64_t>(kCachedStreamBytes / bytes, 1, schedule.batch);
   while (schedule.batch % group != 0) --group;
   return group;
+}
+
+// With as many stages as there is room and use for.
+std::optional<WarpgroupAttention> WithStages(const AttentionSchedule& schedule, Warpgroups groups,
+                                             const Graph& graph, const AttentionParts& parts,
+                                             const Target& target) {
+  std::vector<StreamedMatrix> streamed;
+  for (const AttentionMatrix& matrix : parts.Streamed()) {
+    streamed.push_back({matrix.element,
+                        LayoutOf(graph, matrix, schedule.tile_columns, kColumn).Swizzled(),
+                        {kColumn, schedule.columns},
+                        {kFeature, matrix.features}});
+  }
+  groups.bulk_sources = BulkSources(graph, streamed);
+  if (groups.has_producer && groups.bulk_sources.size() < streamed.size()) return std::nullopt;
+  int64_t own_bytes = 0;
+  for (const AttentionParts::Product& product : parts.products)
+    own_bytes += LayoutOf(graph, product.by_row, schedule.tile_rows(), kRow).Swizzled().bytes();
+  const int64_t steps = CeilDiv(schedule.column_tiles(), schedule.splits);
+  for (groups.stages = std::clamp(steps, kStreamStages, kMostStages);
+       groups.stages >= kStreamStages; --groups.stages) {
+    const int64_t bytes = own_bytes + groups.RingBytes(streamed);
+    if (groups.HasRoomFor(bytes, target)) return WarpgroupAttention{schedule, groups, bytes};
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -118,10 +158,10 @@ int64_t SharedBytes(const AttentionSchedule& schedule, const Graph& graph,
                     const AttentionParts& parts) {
   int64_t bytes = 0;
   for (const AttentionParts::Product& product : parts.products) {
-    bytes += TileLayout::Of(graph, product.by_row, schedule.tile_rows(), kRow).bytes();
+    bytes += LayoutOf(graph, product.by_row, schedule.tile_rows(), kRow).bytes();
   }
   for (const AttentionMatrix& matrix : parts.Streamed()) {
-    bytes += kStreamStages * TileLayout::Of(graph, matrix, schedule.tile_columns, kColumn).bytes();
+    bytes += kStreamStages * LayoutOf(graph, matrix, schedule.tile_columns, kColumn).bytes();
   }
   return bytes;
 }
@@ -172,8 +212,8 @@ int64_t SharedBytes(const AttentionTermsSchedule& schedule, const Graph& graph,
                     const AttentionParts& parts) {
   int64_t bytes = 0;
   for (const AttentionParts::Product& product : parts.products) {
-    bytes += TileLayout::Of(graph, product.by_row, schedule.tile_rows(), kRow).bytes() +
-             TileLayout::Of(graph, product.by_column, schedule.tile_columns, kColumn).bytes();
+    bytes += LayoutOf(graph, product.by_row, schedule.tile_rows(), kRow).bytes() +
+             LayoutOf(graph, product.by_column, schedule.tile_columns, kColumn).bytes();
   }
   return bytes;
 }
@@ -206,6 +246,43 @@ AttentionTermsSchedule TileTerms(const AttentionOperands& operands, const Graph&
     schedule.warps /= 2;
   }
   return schedule;
+}
+
+// Fewer rows would leave most of a product empty, as in decoding.
+bool SuitsWarpgroups(const AttentionOperands& operands, const Target& target) {
+  const auto can_multiply = [&](const Instruction* matrix) {
+    return Warpgroups::CanMultiply(matrix->type(), target);
+  };
+  return std::min(operands.rows(), operands.columns()) >= Warpgroups::kRows &&
+         std::ranges::all_of(operands.by_row, can_multiply) &&
+         std::ranges::all_of(operands.weighed, can_multiply) &&
+         std::ranges::count(operands.widens, 0) == std::ssize(operands.widens);
+}
+
+std::optional<WarpgroupAttention> TileForWarpgroups(const AttentionOperands& operands,
+                                                    const Graph& graph, const AttentionParts& parts,
+                                                    const Target& target) {
+  AttentionSchedule schedule{.batch = operands.batch(),
+                             .rows = operands.rows(),
+                             .columns = operands.columns(),
+                             .warp_rows = 16,
+                             .splits = operands.splits};
+  schedule.batch_group = BatchGroup(schedule, graph, parts);
+  for (const GroupTile& tile : kGroupTiles) {
+    schedule.warps = tile.consumers * Warpgroups::kThreads / kWarpSize;
+    schedule.tile_columns = tile.columns;
+    schedule.resident_blocks = tile.resident_blocks;
+    const Warpgroups groups{.consumers = tile.consumers,
+                            .resident_blocks = tile.resident_blocks,
+                            .has_producer = tile.has_producer};
+    const int64_t registers = Registers({schedule.warp_rows, tile.columns}, operands, graph, parts);
+    if ((tile.consumers > 1 && !FillsGpu(schedule, target)) || tile.columns > schedule.columns ||
+        registers + kOtherRegisters > groups.registers()) {
+      continue;
+    }
+    if (auto tiling = WithStages(schedule, groups, graph, parts, target)) return tiling;
+  }
+  return std::nullopt;
 }
 
 }  // namespace hlod

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "compiler/kernel/attention_operands.h"
 #include "compiler/kernel/attention_parts.h"
@@ -33,5 +34,16 @@ AttentionTermsSchedule TileTerms(const AttentionOperands& operands, const Graph&
                                  const AttentionParts& parts, const Target& target);
 int64_t SharedBytes(const AttentionTermsSchedule& schedule, const Graph& graph,
                     const AttentionParts& parts);
+
+// Hopper's form of a kernel, if it has one that is worth having.
+bool SuitsWarpgroups(const AttentionOperands& operands, const Target& target);
+struct WarpgroupAttention {
+  AttentionSchedule schedule;
+  Warpgroups groups;
+  int64_t shared_bytes;
+};
+std::optional<WarpgroupAttention> TileForWarpgroups(const AttentionOperands& operands,
+                                                    const Graph& graph, const AttentionParts& parts,
+                                                    const Target& target);
 
 }  // namespace hlod

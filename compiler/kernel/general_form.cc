@@ -296,7 +296,8 @@ class IndexLifter {
 
 GeneralForm Generalize(const Kernel& kernel, const Dims& extents, Generality most) {
   GeneralForm form{kernel, kernel.blocks};
-  if (kernel.inputs + kernel.outputs > kMaxPointers) return form;
+  // Tensor maps and a portable form would have to follow every change.
+  if (kernel.inputs + kernel.outputs > kMaxPointers || kernel.warpgroups) return form;
   LiftScalars(form.kernel, form.arguments);
   std::optional<GeneralForm> lifted;
   if (most >= Generality::kIndices) lifted = IndexLifter(form, extents, true).Lift();

@@ -11,6 +11,7 @@
 #include "compiler/kernel/attention_parts.h"
 #include "compiler/kernel/graph.h"
 #include "compiler/kernel/schedule.h"
+#include "compiler/kernel/tiles.h"
 #include "support/status.h"
 
 namespace hlod {
@@ -88,6 +89,11 @@ struct Kernel {
   // One launch can do the same work on several sets of buffers, one for each y of its grid. It
   // takes every copy's inputs and then every copy's outputs.
   int64_t copies = 1;
+
+  // A kernel that uses Hopper's own instructions has both. The other kernel does the same work, on
+  // the same arrays, for the GPUs that came later.
+  std::optional<Warpgroups> warpgroups;
+  std::vector<Kernel> portable;
 };
 
 // From Hopper on, a kernel begins by waiting for the one before it. So it can be launched while

@@ -27,6 +27,7 @@ class KernelPrinter {
   std::string Print() && {
     std::visit([&](const auto& schedule) { AddSchedule(schedule); }, kernel_.schedule);
     for (const NodeId id : NeededNodes(kernel_)) AddNode(id);
+    if (kernel_.warpgroups) AddWarpgroups(*kernel_.warpgroups);
     if (kernel_.attention) AddAttention(*kernel_.attention);
     for (const Store& store : kernel_.stores) {
       const std::string by =
@@ -45,6 +46,11 @@ class KernelPrinter {
     for (size_t i = 0; i < kernel_.parts.size(); ++i)
       text_ += fmt::format("{}{}: {}", indent_, i,
                            KernelPrinter(kernel_.parts[i], indent_ + "  ").Print());
+    for (const Kernel& form : kernel_.portable) {
+      KernelPrinter printer(form, indent_ + "  ");
+      std::visit([&](const auto& schedule) { printer.AddSchedule(schedule); }, form.schedule);
+      text_ += indent_ + "on later GPUs: " + printer.text_;
+    }
     return std::move(text_);
   }
 
@@ -120,6 +126,15 @@ class KernelPrinter {
     const bool is_quick = static_cast<Accuracy>(op.immediate) != Accuracy::kFull &&
                           OperationCost(op.opcode, op.type) > 2;
     return is_quick ? ", approximately" : "";
+  }
+
+  void AddWarpgroups(const Warpgroups& groups) {
+    Line("wgmma by {} warpgroup(s){} through {} stages", groups.consumers,
+         groups.has_producer ? " and a producer" : "", groups.stages);
+    for (const BulkSource& source : groups.bulk_sources) {
+      Line("boxes of {} x {} from in{} at {}", source.panel_length, source.lines, source.input,
+           Join(source.coordinates, ", ", [&](const Index& index) { return Text(index); }));
+    }
   }
 
   void AddAttention(const AttentionParts& x) {

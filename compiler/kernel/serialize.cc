@@ -44,6 +44,11 @@ void Fields(Io& io, T& x) {
        x.shift, x.scale, x.term, x.keep, x.threshold, x.inspections, x.may_keep, x.must_keep);
   } else if constexpr (std::is_same_v<Plain, Limit>) {
     io(x.variable, x.extent, x.turns);
+  } else if constexpr (std::is_same_v<Plain, BulkSource>) {
+    io(x.matrix, x.input, x.offset, x.element_bytes, x.extents, x.strides, x.coordinates,
+       x.panel_length, x.lines);
+  } else if constexpr (std::is_same_v<Plain, Warpgroups>) {
+    io(x.consumers, x.stages, x.resident_blocks, x.has_producer, x.bulk_sources);
   } else if constexpr (std::is_same_v<Plain, Phase>) {
     io(x.kind, x.number, x.nested);
   } else if constexpr (std::is_same_v<Plain, Placement>) {
@@ -52,7 +57,8 @@ void Fields(Io& io, T& x) {
     static_assert(std::is_same_v<Plain, Kernel>);
     io(x.inputs, x.outputs, x.graph, x.reductions, x.stores, x.transposed, x.held, x.prefetches,
        x.attention, x.arguments, x.limits, x.schedule, x.blocks, x.threads, x.dynamic_shared_bytes,
-       x.copies, x.phases, x.parts, x.arrays, x.riders.stores, x.riders.inputs, x.riders.outputs);
+       x.copies, x.phases, x.parts, x.arrays, x.riders.stores, x.riders.inputs, x.riders.outputs,
+       x.warpgroups, x.portable);
   }
 }
 

@@ -72,6 +72,14 @@ Status VerifyKernel(const Kernel& kernel, const Dims& extents, const Target& tar
       return fault("needs a value that nothing supplies");
   }
   for (const Kernel& part : kernel.parts) RETURN_IF_ERROR(VerifyKernel(part, {}, target));
+  if (kernel.portable.size() != (kernel.warpgroups ? 1 : 0) ||
+      (kernel.warpgroups && kernel.copies > 1))
+    return fault("has Hopper's instructions without a portable form, or in several copies");
+  for (const Kernel& form : kernel.portable) {
+    if (form.inputs != kernel.inputs || form.outputs != kernel.outputs)
+      return fault("takes other arrays than its portable form");
+    RETURN_IF_ERROR(VerifyKernel(form, extents, target));
+  }
   return OkStatus();
 }
 

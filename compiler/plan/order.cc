@@ -15,11 +15,12 @@ constexpr int64_t kWorthFreeing = 4 << 20;
 constexpr int64_t kMaxEarlyBytes = 16 << 20;
 constexpr size_t kMaxPointers = 448;
 constexpr size_t kMaxCopies = 128;
+constexpr int64_t kManyBlocks = 128;
 
 // One launch that does the work of several steps with equal kernels.
 DraftStep Together(std::span<const DraftStep* const> steps) {
   const KernelStep& each = *steps[0]->as<KernelStep>();
-  Kernel kernel = *each.kernel;
+  Kernel kernel = each.kernel->portable.empty() ? *each.kernel : each.kernel->portable[0];
   kernel.copies = std::ssize(steps);
   DraftStep all{KernelStep(std::move(kernel), each.extents)};
   for (const DraftStep* step : steps) {
@@ -110,7 +111,10 @@ class Orderer {
   std::string_view KindOf(TaskId id) const {
     const DraftSequence& steps = tasks_.all[id].steps;
     const KernelStep* launch = steps.size() == 1 ? steps[0].as<KernelStep>() : nullptr;
-    return launch != nullptr && !launch->as_launches ? std::string_view(launch->description) : "";
+    if (launch == nullptr || launch->as_launches) return "";
+    // Only the portable form comes in copies, and few blocks gain more from those.
+    if (launch->kernel->warpgroups && launch->kernel->blocks >= kManyBlocks) return "";
+    return launch->description;
   }
 
   // The scratch memory that the task's results keep.

@@ -14,6 +14,20 @@ namespace {
 
 constexpr int64_t kMaxKernelPointers = 4095;
 
+launch::TensorMap TensorMapOf(const BulkSource& source) {
+  launch::TensorMap map;
+  map.set_input(source.input);
+  map.set_offset(source.offset);
+  map.set_element_bytes(source.element_bytes);
+  map.mutable_extents()->Add(source.extents.begin(), source.extents.end());
+  map.mutable_strides()->Add(source.strides.begin(), source.strides.end());
+  map.add_box(source.panel_length);
+  map.add_box(source.lines);
+  map.mutable_box()->Resize(source.extents.size(), 1);
+  map.set_swizzle_bytes(source.panel_length * source.element_bytes);
+  return map;
+}
+
 class PlanWriter {
  public:
   PlanWriter(const Draft& draft, const BufferIds& homes, const Target& target, Plan& plan)
@@ -94,16 +108,25 @@ class PlanWriter {
     plan_.kernel_code.push_back(code->second);
 
     launch::Kernel& entry = *launch.add_kernels();
-    entry.set_name(KernelName(kernel.schedule, description));
-    entry.mutable_arguments()->Add(form.arguments.begin(), form.arguments.end());
-    entry.set_schedule(std::string(Name(kernel.schedule)));
+    WriteLaunch(form.kernel, KernelName(kernel.schedule, description), entry);
     entry.set_blocks(form.blocks);
-    entry.set_blocks_y(kernel.copies);
-    entry.set_threads(form.kernel.threads);
-    entry.set_starts_early(StartsEarly(plan_.launch.sm()));
-    entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);
+    entry.mutable_arguments()->Add(form.arguments.begin(), form.arguments.end());
     for (const std::string& name : OperationNames(kernel)) entry.add_operations(name);
     return OkStatus();
+  }
+
+  void WriteLaunch(const Kernel& kernel, const std::string& name, launch::Kernel& entry) const {
+    entry.set_name(name);
+    entry.set_schedule(std::string(Name(kernel.schedule)));
+    entry.set_blocks(kernel.blocks);
+    entry.set_blocks_y(kernel.copies);
+    entry.set_threads(kernel.threads);
+    entry.set_starts_early(StartsEarly(plan_.launch.sm()));
+    entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);
+    if (!kernel.warpgroups) return;
+    for (const BulkSource& source : kernel.warpgroups->bulk_sources)
+      *entry.add_tensor_maps() = TensorMapOf(source);
+    WriteLaunch(kernel.portable[0], name, *entry.mutable_portable());
   }
 
   // Arguments in indices take instructions, which may make a kernel slower by only so much.

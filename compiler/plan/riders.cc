@@ -52,9 +52,7 @@ bool MayOverwrite(const DraftStep& step, const BufferIds& buffers) {
   return std::ranges::any_of(step.shareable, [&](auto pair) { return Has(buffers, pair.first); });
 }
 
-void Seat(const DraftStep& rider, DraftStep& host) {
-  const KernelStep& launch = *host.as<KernelStep>();
-  Kernel kernel = *launch.kernel;
+void Seat(const DraftStep& rider, Kernel& kernel) {
   std::vector<Store> stores = std::exchange(kernel.stores, std::move(kernel.riders.stores));
   Transcribe(*rider.as<KernelStep>()->kernel, kernel, std::array{Index(0)},
              [&](MemoryAccess& x) { x.array += x.is_store ? kernel.outputs : kernel.inputs; });
@@ -63,6 +61,13 @@ void Seat(const DraftStep& rider, DraftStep& host) {
   kernel.outputs += std::ssize(rider.outputs);
   kernel.riders.inputs += std::ssize(rider.inputs);
   kernel.riders.outputs += std::ssize(rider.outputs);
+  for (Kernel& portable : kernel.portable) Seat(rider, portable);
+}
+
+void Seat(const DraftStep& rider, DraftStep& host) {
+  const KernelStep& launch = *host.as<KernelStep>();
+  Kernel kernel = *launch.kernel;
+  Seat(rider, kernel);
   host.action = KernelStep(std::move(kernel), launch.extents);
   for (const auto& pair : rider.shareable) {
     if (!Has(host.inputs, pair.first)) host.shareable.push_back(pair);

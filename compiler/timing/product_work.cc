@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <tuple>
 
 #include "compiler/kernel/costs.h"
 #include "compiler/kernel/product_operands.h"
@@ -23,6 +24,30 @@ struct Tiles {
 };
 
 Type TermType(const Kernel& kernel) { return kernel.graph[kernel.reductions[0].terms[0]].type; }
+
+// The share of the libraries' rate that `wgmma` is taken to reach, without their clusters and their
+// blocks that stay for many tiles. A guess.
+constexpr double kWarpgroupShare = 0.9;
+
+bool IsCopiedInBulk(const Kernel& kernel, int64_t matrix) {
+  return kernel.warpgroups &&
+         std::ranges::count(kernel.warpgroups->bulk_sources, matrix, &BulkSource::matrix) != 0;
+}
+
+// The loads of a streamed matrix. The copy engine needs no instructions, and runs stages ahead.
+ThreadWork AddStreamed(LaunchCounter& launch, int64_t matrix, const Sweep& sweep, double turns) {
+  if (!IsCopiedInBulk(launch.kernel, matrix)) return launch.Add(sweep, turns);
+  const std::tuple before = {launch.work.instructions, launch.work.request_cycles, launch.cycles};
+  const ThreadWork thread = launch.Add(sweep, turns / (launch.kernel.warpgroups->stages - 1));
+  std::tie(launch.work.instructions, launch.work.request_cycles, launch.cycles) = before;
+  return thread;
+}
+
+// What `wgmma` reads of shared memory for so many products, in instructions of this width.
+void AddOperandReads(LaunchCounter& launch, double products, double columns, bool left_is_shared) {
+  const double elements = products / Warpgroups::kRows + (left_is_shared ? products / columns : 0);
+  launch.work.request_cycles += 2 * elements / kLineBytes;
+}
 
 // The mean over all blocks. Groups are taken to be of like size, and to end half way into a tile.
 double TurnsOf(const ProductExtents& product, const Tiles& tiles) {
@@ -69,7 +94,7 @@ double AddTiles(LaunchCounter& launch, const ProductExtents& product, const Tile
     const double earlier_trips = launch.round_trips;
     const std::vector<Traffic> before = launch.work.arrays;
     // Only loads that move along k are waited for in every turn, the two operands' side by side.
-    const int depth = launch.Add(sweep, turns).load_depth;
+    const int depth = AddStreamed(launch, side, sweep, turns).load_depth;
     const double repeated = 1.0 * LoadDepthAlongK(kernel.graph, sweep.roots) / std::max(depth, 1);
     launch.round_trips =
         std::max((launch.round_trips - earlier_trips - depth) * repeated + depth, earlier_trips);
@@ -103,11 +128,13 @@ double AddTiles(LaunchCounter& launch, const ProductExtents& product, const Tile
   return turns;
 }
 
-// The products that `mma.sync` makes, of which the program needs some.
+// The products that the tensor cores make, of which the program needs some.
 void AddTensorProducts(LaunchCounter& launch, Type type, double made, double needed) {
   const double peak = launch.rates.ProductsPerCycle(type, true);
-  launch.work.tensor_cycles += made / (peak * launch.rates.mma_share * kProductEfficiency);
+  const double share = launch.kernel.warpgroups ? kWarpgroupShare : launch.rates.mma_share;
+  launch.work.tensor_cycles += made / (peak * share * kProductEfficiency);
   launch.work.least_cycles += needed / peak;
+  if (launch.kernel.warpgroups) return;
   constexpr double kProductsOfAnInstruction = 16 * 8 * 32;  // For operands of a byte.
   launch.AddInstructions(made * ByteWidth(type) / kProductsOfAnInstruction * kWarpSize /
                          launch.threads);
@@ -118,11 +145,11 @@ double NeededProducts(const Dims& extents) {
 }
 
 // A block of attention copies so many positions of the matrix to shared memory.
-void AddMatrix(LaunchCounter& launch, const AttentionMatrix& matrix,
-               AttentionSchedule::Variable position, double positions) {
+Sweep MatrixSweep(const LaunchCounter& launch, const AttentionMatrix& matrix,
+                  AttentionSchedule::Variable position, double positions) {
   constexpr auto kFeature = AttentionSchedule::kFeature;
   const Graph& graph = launch.kernel.graph;
-  const bool is_transposed = TileLayout::Of(graph, matrix, 1, position).is_transposed;
+  const bool is_transposed = LayoutOf(graph, matrix, 1, position).is_transposed;
   Sweep sweep{.roots = {matrix.element},
               .threads = launch.threads,
               .each = std::vector<double>(launch.extents.size(), 1),
@@ -132,7 +159,50 @@ void AddMatrix(LaunchCounter& launch, const AttentionMatrix& matrix,
               .across = {is_transposed ? kFeature : position, 1},
               .repeats_late = false};
   sweep.each[sweep.along] = positions * matrix.features / launch.kernel.threads;
-  launch.Add(sweep, 0);
+  return sweep;
+}
+
+void AddMatrix(LaunchCounter& launch, const AttentionMatrix& matrix,
+               AttentionSchedule::Variable position, double positions) {
+  launch.Add(MatrixSweep(launch, matrix, position, positions), 0);
+}
+
+void CountForWarpgroups(LaunchCounter& launch, const TensorProductSchedule& schedule) {
+  const Kernel& kernel = launch.kernel;
+  const Warpgroups& groups = *kernel.warpgroups;
+  const int64_t vector = kVectorBytes / schedule.width;
+  const double area = schedule.tile_m * schedule.tile_n;
+  launch.registers = groups.registers();
+  const Tiles tiles = {
+      .sides = {schedule.tile_m, schedule.tile_n},
+      .depth = schedule.depth,
+      .runs_along_k = {schedule.lhs_runs_along_k != 0, schedule.rhs_runs_along_k != 0},
+      .vectors = {vector, vector},
+      .results_across = std::min<int64_t>(schedule.tile_n / 4, kWarpSize)};
+  const double turns = AddTiles(launch, schedule, tiles);
+  for (const int side : {0, 1}) {
+    const double chunks = turns * tiles.sides[side] * tiles.depth / vector;
+    if (IsCopiedInBulk(kernel, side)) {
+      launch.work.request_cycles += kernel.blocks * chunks * kVectorBytes / kLineBytes;
+    } else {
+      launch.AddSharedAccesses(chunks / kernel.threads, kVectorBytes);
+    }
+  }
+  // The sums go through shared memory in pairs, and come back in fours.
+  launch.AddSharedAccesses(area / 2 / kernel.threads, 8);
+  launch.AddSharedAccesses(area / 4 / kernel.threads, 16);
+  constexpr double kTurnInstructions = 40;
+  launch.AddInstructions(turns * kTurnInstructions);
+  launch.AddBarriers(turns);
+
+  // A block's first loads and its epilogue take as long as this many turns, unless another hides
+  // them.
+  const double idle_turns = groups.resident_blocks > 1 ? 1 : 3;
+  const double made = kernel.blocks * area * turns * tiles.depth;
+  AddOperandReads(launch, made, schedule.tile_n, /*left_is_shared=*/true);
+  AddTensorProducts(launch, TermType(kernel),
+                    made + kernel.blocks * area * idle_turns * tiles.depth,
+                    NeededProducts(launch.extents));
 }
 
 // Attention's products and sums, for so many scores. All its other instructions have been counted.
@@ -202,6 +272,7 @@ void Count(LaunchCounter& launch, const ProductSchedule& schedule) {
 }
 
 void Count(LaunchCounter& launch, const TensorProductSchedule& schedule) {
+  if (launch.kernel.warpgroups) return CountForWarpgroups(launch, schedule);
   const Type type = TermType(launch.kernel);
   const double threads = launch.kernel.threads;
   const double area = schedule.tile_m * schedule.tile_n;
@@ -263,8 +334,10 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
 
   for (const AttentionParts::Product& product : parts.products)
     AddMatrix(launch, product.by_row, kRow, schedule.tile_rows());
-  for (const AttentionMatrix& matrix : parts.Streamed())
-    AddMatrix(launch, matrix, kColumn, tiles * schedule.tile_columns);
+  const std::vector<AttentionMatrix> streamed = parts.Streamed();
+  for (size_t i = 0; i < streamed.size(); ++i)
+    AddStreamed(launch, i, MatrixSweep(launch, streamed[i], kColumn, tiles * schedule.tile_columns),
+                0);
   for (const Store& store : kernel.stores) {
     const Range range = kernel.graph.indices().RangeOf(store.index);
     launch.work.arrays[kernel.inputs + store.output] =
@@ -273,7 +346,7 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
 
   // A thread has two neighbouring columns in each of its rows.
   Sweep formula{.roots = parts.Formula(),
-                .threads = launch.threads,
+                .threads = 1.0 * kernel.blocks * schedule.warps * kWarpSize,
                 .each = std::vector<double>(launch.extents.size(), 1),
                 .along = kColumn,
                 .vector = 2,
@@ -284,6 +357,13 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
   launch.Add(formula, 0);
   launch.AddInstructions(kSoftmaxInstructions * tiles * tile_scores / kernel.threads);
   launch.AddBarriers(tiles);
+  if (kernel.warpgroups) {
+    const double scores = kernel.blocks * tiles * tile_scores;
+    for (const AttentionParts::Product& product : parts.products)
+      AddOperandReads(launch, scores * product.by_row.features, schedule.tile_columns, true);
+    for (const AttentionParts::Sum& sum : parts.sums)
+      AddOperandReads(launch, scores * sum.by_column.features, sum.by_column.features, false);
+  }
 
   AddScoreProducts(launch, kernel.blocks * (tiles + kIdleTiles) * tile_scores,
                    parts.kept_share * schedule.batch * schedule.rows * schedule.columns);

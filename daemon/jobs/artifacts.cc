@@ -54,8 +54,10 @@ StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const Buil
                          kMaxNestedSteps);
   }
   std::vector<KernelCode> code;
-  for (const size_t number : Member(planned.json, "kernel_code"))
-    code.push_back({kernels[number].ptx.view(), kernels[number].cubin.view()});
+  for (const size_t number : Member(planned.json, "kernel_code")) {
+    const BuiltKernel& kernel = kernels[number];
+    code.push_back({kernel.ptx.view(), kernel.cubin.view(), kernel.portable_ptx.view()});
+  }
   std::vector<ConstantBytes> constants;
   for (const Json& constant : Member(planned.json, "constants")) {
     const uint64_t offset = IntegerOf(constant, "offset");
@@ -74,12 +76,20 @@ StatusOr<Assembled> AssembleArtifact(const Packet& planned, std::span<const Buil
 StatusOr<std::string> PtxOf(std::string_view artifact) {
   ASSIGN_OR_RETURN(const Artifact program, ReadArtifact(artifact));
   std::string joined;
+  size_t target_end = 0;
   absl::flat_hash_set<std::string> seen;
   for (const KernelCode& kernel : program.kernels) {
     for (std::string_view rest = kernel.ptx; !rest.empty();) {
       const std::string_view item = TakeTopLevel(rest);
       const std::string signature = Signature(item);
-      if (signature.empty() || seen.insert(signature).second) joined += item;
+      if (signature.starts_with(".target") && target_end != 0) {
+        // sm_90a takes in sm_90.
+        if (signature.ends_with('a') && joined[target_end - 1] != 'a')
+          joined.insert(target_end++, "a");
+      } else if (signature.empty() || seen.insert(signature).second) {
+        joined += item;
+        if (signature.starts_with(".target")) target_end = joined.size() - 1;
+      }
     }
   }
   return joined;

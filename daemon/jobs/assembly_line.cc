@@ -21,8 +21,8 @@ constexpr int64_t kLastBatch = 60'000;
 
 StatusOr<BuiltKernel> UnpackKernel(const Bytes& code) {
   const auto parts = UnpackParts(code);
-  if (!parts || parts->size() != 2) return Internal("a kernel lacks its PTX or its cubin");
-  return BuiltKernel{.ptx = parts->front(), .cubin = parts->back()};
+  if (!parts || parts->size() != 3) return Internal("a kernel lacks its PTX or its cubin");
+  return BuiltKernel{.ptx = (*parts)[0], .cubin = (*parts)[1], .portable_ptx = (*parts)[2]};
 }
 
 AssemblyLine::Ticket::Ticket(std::shared_ptr<AssemblyLine> line) : line_(std::move(line)) {
@@ -48,6 +48,7 @@ Task<StatusOr<BuiltKernel>> AssemblyLine::Generate(Order order, const Urgency& u
   const Promise<size_t> dealt;
   line->items_.push_back({.key = order.key,
                           .kernel = {.ptx = emitted.attachments.front(),
+                                     .portable_ptx = emitted.attachments.back(),
                                      .generated = true,
                                      .ptx_ms = NumberOf(emitted.json, "ms")},
                           .batch = dealt});
@@ -87,7 +88,8 @@ Task<Status> AssemblyLine::AssembleBatch(size_t batch, const Urgency& urgency) {
     item.kernel.cubin = assembled.attachments[i];
     item.kernel.cubin_ms = NumberOf(assembled.json, "ms") / members.size();
     records.push_back({.id = {RecordKind::kKernel, item.key},
-                       .body = PackParts({{item.kernel.ptx.view(), item.kernel.cubin.view()}})});
+                       .body = PackParts({{item.kernel.ptx.view(), item.kernel.cubin.view(),
+                                           item.kernel.portable_ptx.view()}})});
   }
   if (recipe_.config.seed == 0) {
     context_.store.Count("kernels_compiled", std::ssize(records));

@@ -15,6 +15,7 @@ namespace hlod {
 struct BuiltKernel {
   Bytes ptx;
   Bytes cubin;
+  Bytes portable_ptx;      // Usually empty, and never assembled.
   bool generated = false;  // By this job.
   double ptx_ms = 0;
   double cubin_ms = 0;

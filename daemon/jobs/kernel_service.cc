@@ -41,7 +41,8 @@ Task<StatusOr<BuiltKernel>> KernelService::Share(AssemblyLine::Order order,
       key, urgency, [this, order = std::move(order)](const Urgency& shared) mutable {
         return LoadOrGenerate(std::move(order), shared);
       });
-  if (joined && kernel.ok()) co_return BuiltKernel{.ptx = kernel->ptx, .cubin = kernel->cubin};
+  if (joined && kernel.ok())
+    co_return BuiltKernel{kernel->ptx, kernel->cubin, kernel->portable_ptx};
   co_return kernel;
 }
 

@@ -95,9 +95,10 @@ StatusOr<Packet> PlanModule(WorkerState& state, const Packet& task) {
 StatusOr<Packet> EmitKernel(WorkerState& state, const Packet& task) {
   ASSIGN_OR_RETURN(const Target target, PrepareForCode(state, task));
   const Stopwatch stopwatch;
-  ASSIGN_OR_RETURN(std::string ptx, codegen::EmitPtx(task.attachments.front().view(), target,
-                                                     state.toolkit->libdevice()));
-  return Packet{.json = {{"ms", stopwatch.ms()}}, .attachments = {Bytes(std::move(ptx))}};
+  ASSIGN_OR_RETURN(codegen::KernelPtx code, codegen::EmitPtx(task.attachments.front().view(),
+                                                             target, state.toolkit->libdevice()));
+  return Packet{.json = {{"ms", stopwatch.ms()}},
+                .attachments = {Bytes(std::move(code.ptx)), Bytes(std::move(code.portable))}};
 }
 
 StatusOr<Packet> AssembleKernels(WorkerState& state, const Packet& task) {

@@ -50,12 +50,15 @@ Status ReadSection(const Section& section, std::string_view contents, Artifact& 
       if (ParseMessage(contents, artifact.plan)) return OkStatus();
       return DataLoss("the artifact's plan cannot be parsed");
     case SectionKind::kPtx:
-    case SectionKind::kCubin: {
+    case SectionKind::kCubin:
+    case SectionKind::kPortablePtx: {
       if (section.index >= artifact.kernels.size()) {
         return DataLoss("the artifact has code for kernel {}, which it lacks", section.index);
       }
       KernelCode& code = artifact.kernels[section.index];
-      (section.kind == SectionKind::kPtx ? code.ptx : code.cubin) = contents;
+      (section.kind == SectionKind::kPtx     ? code.ptx
+       : section.kind == SectionKind::kCubin ? code.cubin
+                                             : code.portable_ptx) = contents;
       break;
     }
     case SectionKind::kConstants:
@@ -72,6 +75,10 @@ Status CheckParts(const launch::Plan& plan, std::span<const KernelCode> kernels)
       std::ranges::any_of(kernels, [](const KernelCode& code) { return code.ptx.empty(); })) {
     return DataLoss("a kernel has no PTX");
   }
+  for (int i = 0; i < plan.kernels_size(); ++i) {
+    if (plan.kernels(i).has_portable() == kernels[i].portable_ptx.empty())
+      return DataLoss("kernel {} and its portable PTX do not go together", i);
+  }
   return ValidatePlan(plan);
 }
 
@@ -84,9 +91,10 @@ StatusOr<std::string> WriteArtifact(const launch::Plan& plan, std::span<const Ke
   }
   const std::string plan_bytes = plan.SerializeAsString();
   uint64_t content_bytes = plan_bytes.size() + plan.constant_bytes();
-  for (const KernelCode& code : kernels) content_bytes += code.ptx.size() + code.cubin.size();
+  for (const KernelCode& code : kernels)
+    content_bytes += code.ptx.size() + code.cubin.size() + code.portable_ptx.size();
 
-  ContainerWriter writer(kArtifactVersion, 2 + 2 * kernels.size(), content_bytes);
+  ContainerWriter writer(kArtifactVersion, 2 + 3 * kernels.size(), content_bytes);
   writer.Begin(SectionKind::kPlan, plan.sm());
   writer.Append(plan_bytes);
   std::map<std::string_view, uint32_t> first_with;
@@ -100,6 +108,11 @@ StatusOr<std::string> WriteArtifact(const launch::Plan& plan, std::span<const Ke
     writer.Append(kernels[i].ptx);
     writer.Begin(SectionKind::kCubin, plan.sm(), i);
     writer.Append(kernels[i].cubin);
+  }
+  for (uint32_t i = 0; i < kernels.size(); ++i) {
+    if (kernels[i].portable_ptx.empty()) continue;
+    writer.Begin(SectionKind::kPortablePtx, plan.sm(), i);
+    writer.Append(kernels[i].portable_ptx);
   }
   writer.Begin(SectionKind::kConstants, plan.sm());
   uint64_t end = 0;

@@ -15,7 +15,8 @@ namespace hlod {
 
 struct KernelCode {
   std::string_view ptx;
-  std::string_view cubin;  // May be empty.
+  std::string_view cubin;         // May be empty.
+  std::string_view portable_ptx;  // Of a kernel that has such a form.
 };
 
 struct ConstantBytes {

@@ -14,7 +14,14 @@ namespace hlod {
 inline constexpr uint32_t kArtifactVersion = 3;
 
 // Stored in artifacts. A reader passes over kinds that it does not know.
-enum class SectionKind : uint32_t { kPlan = 1, kPtx = 2, kCubin = 3, kConstants = 4, kNames = 5 };
+enum class SectionKind : uint32_t {
+  kPlan = 1,
+  kPtx = 2,
+  kCubin = 3,
+  kConstants = 4,
+  kNames = 5,
+  kPortablePtx = 6,
+};
 
 // A row of the table, exactly as it is stored.
 struct Section {

@@ -78,14 +78,34 @@ class Validator {
       }
     }
     for (const launch::Kernel& kernel : plan_.kernels()) {
-      if (kernel.blocks() == 0 || kernel.threads() == 0 || kernel.threads() > 1024) {
-        return DataLoss("a kernel has {} blocks of {} threads", kernel.blocks(), kernel.threads());
-      }
+      RETURN_IF_ERROR(CheckShape(kernel));
+      if (!kernel.has_portable()) continue;
+      RETURN_IF_ERROR(CheckShape(kernel.portable()));
+      if (kernel.portable().tensor_maps_size() != 0)
+        return DataLoss("a portable kernel has tensor maps");
     }
     return CheckSequence(plan_.steps());
   }
 
  private:
+  static Status CheckShape(const launch::Kernel& kernel) {
+    if (kernel.blocks() != 0 && kernel.threads() != 0 && kernel.threads() <= 1024)
+      return OkStatus();
+    return DataLoss("a kernel has {} blocks of {} threads", kernel.blocks(), kernel.threads());
+  }
+
+  // The driver judges the rest.
+  Status CheckTensorMaps(const Step& step) const {
+    for (const launch::TensorMap& map : plan_.kernels(step.kernel()).tensor_maps()) {
+      if (map.input() >= step.inputs_size() || map.offset() >= Bytes(step.inputs(map.input())) ||
+          map.box_size() != map.extents_size() || map.strides_size() + 1 != map.extents_size() ||
+          (map.element_bytes() != 2 && map.element_bytes() != 4)) {
+        return DataLoss("a tensor map of kernel {} does not fit its input", step.kernel());
+      }
+    }
+    return OkStatus();
+  }
+
   Status CheckSignature() {
     RETURN_IF_ERROR(CheckLeaves(plan_.parameters()));
     RETURN_IF_ERROR(CheckLeaves(plan_.results()));
@@ -142,7 +162,7 @@ class Validator {
   Status CheckAction(const Step& step) const {
     switch (step.action_case()) {
       case Step::kKernel:
-        if (step.kernel() < plan_.kernels_size()) return OkStatus();
+        if (step.kernel() < plan_.kernels_size()) return CheckTensorMaps(step);
         return DataLoss("there is no kernel {}", step.kernel());
       case Step::kCopy:
         if (IsUnary(step) && Bytes(step.inputs(0)) == Bytes(step.outputs(0))) return OkStatus();

@@ -9,10 +9,15 @@
 
 namespace hlod::codegen {
 
+struct KernelPtx {
+  std::string ptx;
+  std::string portable;  // Of the kernel's portable form, if it has one.
+};
+
 // Generates the PTX of one of Plan::kernel_descriptions. `libdevice` is NVIDIA's bitcode library.
 // The result depends on the arguments alone. `llvm_ir`, if given, receives the IR as it was
 // generated, even if that then fails to compile.
-StatusOr<std::string> EmitPtx(std::string_view description, const Target& target,
-                              std::string_view libdevice, std::string* llvm_ir = nullptr);
+StatusOr<KernelPtx> EmitPtx(std::string_view description, const Target& target,
+                            std::string_view libdevice, std::string* llvm_ir = nullptr);
 
 }  // namespace hlod::codegen

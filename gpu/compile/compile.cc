@@ -16,25 +16,26 @@ StatusOr<std::string> CompileToArtifact(Module canonical, const ModuleConfig& co
   ASSIGN_OR_RETURN(const plan::Plan plan,
                    plan::MakePlan(std::move(canonical), config, target, checks));
   const size_t count = plan.kernel_descriptions.size();
-  std::vector<std::string> ptx(count);
+  std::vector<codegen::KernelPtx> code(count);
   std::vector<std::string> cubins(count);
   for (size_t i = 0; i < count; ++i) {
     const std::string& name =
         plan.launch.kernels(std::ranges::find(plan.kernel_code, i) - plan.kernel_code.begin())
             .name();
     std::string llvm_ir;
-    StatusOr<std::string> emitted =
+    StatusOr<codegen::KernelPtx> emitted =
         codegen::EmitPtx(plan.kernel_descriptions[i], target, backend.libdevice,
                          backend.after_emit ? &llvm_ir : nullptr);
     if (backend.after_emit) backend.after_emit(name + ".ll", std::move(llvm_ir));
-    ASSIGN_OR_RETURN(ptx[i], std::move(emitted));
-    if (backend.after_emit) backend.after_emit(name + ".ptx", ptx[i]);
+    ASSIGN_OR_RETURN(code[i], std::move(emitted));
+    if (backend.after_emit) backend.after_emit(name + ".ptx", code[i].ptx);
     if (backend.assemble) {
-      ASSIGN_OR_RETURN(cubins[i], backend.assemble(ptx[i]));
+      ASSIGN_OR_RETURN(cubins[i], backend.assemble(code[i].ptx));
     }
   }
-  const std::vector<KernelCode> kernels =
-      Mapped(plan.kernel_code, [&](int code) { return KernelCode{ptx[code], cubins[code]}; });
+  const std::vector<KernelCode> kernels = Mapped(plan.kernel_code, [&](int i) {
+    return KernelCode{code[i].ptx, cubins[i], code[i].portable};
+  });
   std::vector<ConstantBytes> constants;
   constants.reserve(plan.constants.size());
   for (const auto& [offset, value] : plan.constants)

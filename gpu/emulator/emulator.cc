@@ -55,6 +55,20 @@ Status CheckDimensions(const Program& program, const Dimensions& size, int sm) {
   return OkStatus();
 }
 
+std::vector<TensorMap> TensorMapsOf(const launch::Kernel& kernel) {
+  const auto numbers = [](const auto& field) {
+    return std::vector<int64_t>(field.begin(), field.end());
+  };
+  std::vector<TensorMap> maps;
+  for (const launch::TensorMap& map : kernel.tensor_maps()) {
+    maps.push_back({static_cast<int>(map.input()), map.offset(),
+                    static_cast<int>(map.element_bytes()), numbers(map.extents()),
+                    numbers(map.strides()), numbers(map.box()),
+                    static_cast<int>(map.swizzle_bytes())});
+  }
+  return maps;
+}
+
 using Step = std::function<Status(const Buffers& buffers)>;
 
 // Finds a step's buffers on the host, and runs it.
@@ -92,6 +106,7 @@ class Emulator final : public Device {
       : options_(std::move(options)), memory_(!options_.sample_blocks), seeds_(options_.seed) {}
 
   std::string name() const override { return "emulator"; }
+  Mechanisms mechanisms() const override { return {.portable_kernels = options_.portable_kernels}; }
 
   StatusOr<DeviceSpan> Allocate(uint64_t bytes) override {
     ASSIGN_OR_RETURN(const uint64_t address, memory_.Allocate(bytes, kAllocationAlignment));
@@ -153,9 +168,10 @@ class Emulator final : public Device {
     }
     RETURN_IF_ERROR(Within("kernel " + kernel.name(), status));
     return std::make_unique<HostOperation>(
-        memory_, [this, dimensions, program = *std::move(program)](const Buffers& buffers) {
+        memory_, [this, dimensions, maps = TensorMapsOf(kernel),
+                  program = *std::move(program)](const Buffers& buffers) {
           ASSIGN_OR_RETURN(const LaunchReport report,
-                           Grid(program, dimensions, options_, seeds_()).Run(buffers));
+                           Grid(program, dimensions, options_, seeds_()).Run(buffers, maps));
           if (options_.on_launch) options_.on_launch(report);
           return OkStatus();
         });

@@ -60,9 +60,7 @@ class Loader {
     device_.BeginProgram();
     loaded_.mechanisms = device_.mechanisms();
     for (int i = 0; i < plan_.kernels_size(); ++i) {
-      ASSIGN_OR_RETURN(
-          loaded_.operations.emplace_back(),
-          device_.LoadKernel(plan_.kernels(i), plan_.sm(), kernels[i].ptx, kernels[i].cubin));
+      ASSIGN_OR_RETURN(loaded_.operations.emplace_back(), LoadKernel(plan_.kernels(i), kernels[i]));
       if (loaded_.why_ptx.empty()) loaded_.why_ptx = loaded_.operations.back()->why_ptx();
     }
     ASSIGN_OR_RETURN(loaded_.steps, LoadSequence(plan_.steps()));
@@ -70,6 +68,19 @@ class Loader {
   }
 
  private:
+  StatusOr<std::unique_ptr<DeviceOperation>> LoadKernel(const launch::Kernel& kernel,
+                                                        const KernelCode& code) {
+    const bool is_own_target = device_.sm() == 0 || device_.sm() == plan_.sm();
+    if (!kernel.has_portable() || (is_own_target && !loaded_.mechanisms.portable_kernels))
+      return device_.LoadKernel(kernel, plan_.sm(), code.ptx, code.cubin);
+    if (loaded_.why_ptx.empty()) {
+      loaded_.why_ptx = is_own_target ? "HLOD_PORTABLE_KERNELS is set"
+                                      : fmt::format("{} has instructions that only sm_{} has",
+                                                    kernel.name(), plan_.sm());
+    }
+    return device_.LoadKernel(kernel.portable(), plan_.sm(), code.portable_ptx, "");
+  }
+
   StatusOr<LoadedSequence> LoadSequence(const launch::Sequence& sequence) {
     LoadedSequence stretches;
     for (const Step& step : sequence.steps()) {

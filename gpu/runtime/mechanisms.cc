@@ -15,7 +15,8 @@ StatusOr<Mechanisms> Mechanisms::FromEnvironment() {
   Mechanisms mechanisms;
   for (const auto& [variable, on] : {std::pair{"HLOD_EARLY_LAUNCH", &mechanisms.early_launch},
                                      {"HLOD_CONDITIONAL_NODES", &mechanisms.conditional_nodes},
-                                     {"HLOD_PARALLEL_BRANCHES", &mechanisms.parallel_branches}}) {
+                                     {"HLOD_PARALLEL_BRANCHES", &mechanisms.parallel_branches},
+                                     {"HLOD_PORTABLE_KERNELS", &mechanisms.portable_kernels}}) {
     const char* const found = std::getenv(variable);
     const std::string value = found != nullptr ? found : "";
     if (value.empty()) continue;

@@ -9,12 +9,15 @@ namespace hlod {
 
 // Each stays off by default until the GPU check has passed with it, and shown a gain.
 struct Mechanisms {
-  // What HLOD_EARLY_LAUNCH, HLOD_CONDITIONAL_NODES and HLOD_PARALLEL_BRANCHES make of the defaults.
+  // What HLOD_EARLY_LAUNCH and the variables named like the others make of the defaults.
   static StatusOr<Mechanisms> FromEnvironment();
 
   bool early_launch = false;       // A kernel starts beside the one before, and waits on the GPU.
   bool conditional_nodes = false;  // A graph holds loops and branches that depend on data.
   bool parallel_branches = false;  // In a graph, steps that share no written memory overlap.
+
+  // The way back: even the plan's own target runs the kernels that were made for later GPUs.
+  bool portable_kernels = false;
 };
 
 // How often each was used.

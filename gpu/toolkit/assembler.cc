@@ -11,6 +11,12 @@ std::string Assembler::version() const {
   return fmt::format("{} {}.{}.{}", name(), major, minor, patch);
 }
 
+std::string ArchitectureFlag(std::string_view ptx, const Target& target) {
+  const std::string_view header = ptx.substr(0, ptx.find(".address_size"));
+  const bool is_specific = header.find(".target " + target.name() + "a") != std::string_view::npos;
+  return "-arch=" + target.name() + (is_specific ? "a" : "");
+}
+
 std::optional<Release> ReleaseIn(std::string_view bytes) {
   constexpr std::string_view kPrefix = ", V";
   const size_t start = bytes.find(kPrefix, bytes.find("compilation tools, release "));

@@ -45,6 +45,9 @@ class Assembler {
 StatusOr<std::unique_ptr<Assembler>> LoadNvJitLink(const std::string& path);
 StatusOr<std::unique_ptr<Assembler>> OpenPtxas(const std::string& path);
 
+// The flag that names the target, or its variant such as sm_90a if the module asks for that.
+std::string ArchitectureFlag(std::string_view ptx, const Target& target);
+
 // Looks in bytes that hold NVIDIA's banner, "... release 13.0, V13.0.88".
 std::optional<Release> ReleaseIn(std::string_view bytes);
 

@@ -118,7 +118,7 @@ class NvJitLink final : public Assembler {
   }
 
   StatusOr<Linked> Link(const std::string& ptx, const Target& target) const {
-    const std::string arch = "-arch=" + target.name();
+    const std::string arch = ArchitectureFlag(ptx, target);
     const char* const options[] = {arch.c_str(), "-no-cache", "-Xptxas=-v"};
     Handle link = nullptr;
     errno = 0;

@@ -40,9 +40,9 @@ class Ptxas final : public Assembler {
 
   StatusOr<Output> Run(std::span<const std::string_view> modules,
                        const Target& target) const override {
-    const std::string arch = "-arch=" + target.name();
     Output output;
     for (const std::string_view ptx : modules) {
+      const std::string arch = ArchitectureFlag(ptx, target);
       ASSIGN_OR_RETURN(
           Streams streams,
           Execute({arch.c_str(), "-v", "-o", "/proc/self/fd/1", "/proc/self/fd/0"}, ptx));

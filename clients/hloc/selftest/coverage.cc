@@ -5,6 +5,7 @@
 
 #include "compiler/hlo/type.h"
 #include "compiler/kernel/schedule.h"
+#include "compiler/kernel/tiles.h"
 #include "compiler/launch/library_support.h"
 #include "gpu/runtime/loaded_plan.h"
 
@@ -27,6 +28,11 @@ void AddKinds(const LibraryCall& call, Kinds& kinds) {
   if (matmul.activation() == launch::Matmul::GELU) kinds.insert(MatmulKind("gelu"));
 }
 
+// Hopper's forms of a schedule, in which the copy engine brings some of the tiles or none.
+std::string WarpgroupKind(std::string_view schedule, bool copies_in_bulk) {
+  return fmt::format("{} on wgmma{}", schedule, copies_in_bulk ? " with bulk copies" : "");
+}
+
 template <typename... Schedules>
 Kinds NamesOf(const std::variant<Schedules...>& /*any*/) {
   return {std::string(Schedules::kNames.name)...};
@@ -36,16 +42,25 @@ Kinds NamesOf(const std::variant<Schedules...>& /*any*/) {
 
 Kinds KindsIn(const launch::Plan& plan) {
   Kinds kinds;
-  for (const launch::Kernel& kernel : plan.kernels()) kinds.insert(kernel.schedule());
+  for (const launch::Kernel& kernel : plan.kernels()) {
+    kinds.insert(kernel.schedule());
+    if (kernel.has_portable())
+      kinds.insert(WarpgroupKind(kernel.schedule(), !kernel.tensor_maps().empty()));
+  }
   for (const launch::Step* step : NumberedSteps(plan)) {
     if (step->has_library()) AddKinds(step->library(), kinds);
   }
   return kinds;
 }
 
-Kinds EveryKind() {
+Kinds EveryKind(int sm) {
   Kinds kinds = NamesOf(Schedule());
   kinds.erase(std::string(PartSchedule::kNames.name));  // It is never a kernel of its own.
+  if (sm == Warpgroups::kOnlySm) {
+    for (const ScheduleNames& names : {AttentionSchedule::kNames, TensorProductSchedule::kNames}) {
+      kinds.insert({WarpgroupKind(names.name, false), WarpgroupKind(names.name, true)});
+    }
+  }
   for (const char* trait :
        {"f16", "bf16", "tf32", "f32", "f64", "s8", "f8e4m3fn", "bias", "gelu"}) {
     kinds.insert(MatmulKind(trait));

@@ -13,6 +13,6 @@ using Kinds = std::set<std::string>;
 
 Kinds KindsIn(const launch::Plan& plan);
 // From sm_80 on. A new schedule, solver, transform or convolution appears here by itself.
-Kinds EveryKind();
+Kinds EveryKind(int sm);
 
 }  // namespace hlod

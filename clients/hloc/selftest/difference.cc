@@ -51,4 +51,13 @@ Difference WorstDifference(const Literal& got, const Literal& want) {
                              a.DoubleAt(place), b.DoubleAt(place))};
 }
 
+Difference WorstDifference(std::span<const Literal> got, std::span<const Literal> want) {
+  Difference worst;
+  for (size_t i = 0; i < want.size(); ++i) {
+    const auto [error, where] = WorstDifference(got[i], want[i]);
+    if (error > worst.error) worst = {error, fmt::format("in result {}, {}", i, where)};
+  }
+  return worst;
+}
+
 }  // namespace hlod

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 
 #include "compiler/hlo/literal.h"
@@ -18,5 +19,7 @@ struct Difference {
 
 // The arrays have one type and size.
 Difference WorstDifference(const Literal& got, const Literal& want);
+// Among all the results of a program.
+Difference WorstDifference(std::span<const Literal> got, std::span<const Literal> want);
 
 }  // namespace hlod

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <thread>
+#include <utility>
 
 #include "clients/hloc/selftest/coverage.h"
 
@@ -57,9 +58,13 @@ Status CheckLaunchedAsAsked(const Json& report, std::string_view way, int sm) {
   return OkStatus();
 }
 
-// Runs what the trial compiled last, and gives hlo-run's report.
-StatusOr<Json> RunAndCompare(Trial& trial, const Launch& launch, double tolerance, bool on_gpu,
-                             Json& figures) {
+Launch WithPortableKernels(bool on) {
+  return {.variables = {{"HLOD_PORTABLE_KERNELS", on ? "1" : "0"}}};
+}
+
+// Runs what the trial compiled last.
+StatusOr<Trial::Outcome> RunAndCompare(Trial& trial, const Launch& launch, double tolerance,
+                                       bool on_gpu, Json& figures) {
   ASSIGN_OR_RETURN(Trial::Outcome outcome, trial.Run(launch));
   const auto& [error, where] = outcome.difference;
   figures.update({{"error", error}, {"tolerance", tolerance}});
@@ -69,7 +74,20 @@ StatusOr<Json> RunAndCompare(Trial& trial, const Launch& launch, double toleranc
     return Internal("the driver did not take a cubin: {}",
                     TextOf(outcome.report, "kernels_reason"));
   }
-  return std::move(outcome.report);
+  return outcome;
+}
+
+// Both forms are held against the evaluator, so that a fault shows in which it lies.
+Status CheckPortableForm(Trial& trial, const StatusOr<Trial::Outcome>& usual, double tolerance,
+                         Json& figures) {
+  ASSIGN_OR_RETURN(
+      const Trial::Outcome portable,
+      RunAndCompare(trial, WithPortableKernels(true), tolerance, /*on_gpu=*/false, figures));
+  if (TextOf(portable.report, "kernels_from") != "ptx") return Internal("it was not used");
+  if (!usual.ok()) return OkStatus();
+  const auto [error, where] = WorstDifference(usual->results, portable.results);
+  figures["between_forms"] = error;
+  return error <= tolerance ? OkStatus() : Internal("the two forms differ: {}", where);
 }
 
 class KernelCheck {
@@ -80,9 +98,7 @@ class KernelCheck {
   void Check(Session& session, const Case& test) {
     Trial trial(session, options_, test);
     for (const std::string precision : {"default", "highest"}) {
-      Json figures = Json::object();
-      const Status status = Check(trial, test, precision, figures);
-      findings_.Add(fmt::format("{} {}", test.name, precision), status, std::move(figures));
+      Check(trial, test, precision);
     }
   }
 
@@ -91,7 +107,7 @@ class KernelCheck {
       findings_.Skip("coverage", "not every schedule exists for this target");
       return;
     }
-    Kinds missing = EveryKind();
+    Kinds missing = EveryKind(sm_);
     std::erase_if(missing, [&](const std::string& kind) { return reached_.contains(kind); });
     findings_.Add(
         "coverage",
@@ -101,18 +117,25 @@ class KernelCheck {
   }
 
  private:
-  Status Check(Trial& trial, const Case& test, const std::string& precision, Json& figures) {
-    RETURN_IF_ERROR(trial.Compile(precision));
+  void Check(Trial& trial, const Case& test, const std::string& precision) {
+    const std::string name = fmt::format("{} {}", test.name, precision);
+    if (const Status status = trial.Compile(precision); !status.ok())
+      return findings_.Add(name, status);
     Kinds kinds = KindsIn(trial.plan());
-    figures["reaches"] = kinds;
+    Json figures = {{"reaches", kinds}};
     {
       const std::scoped_lock lock(mutex_);
       reached_.merge(kinds);
       sm_ = trial.plan().sm();
     }
-    if (options_.device == kNoDevice) return OkStatus();
+    if (options_.device == kNoDevice) return findings_.Add(name, OkStatus(), figures);
     const double tolerance = std::max(test.tolerance, precision == "default" ? test.at_default : 0);
-    return RunAndCompare(trial, {}, tolerance, options_.device == "gpu", figures).status();
+    const StatusOr<Trial::Outcome> usual = RunAndCompare(
+        trial, WithPortableKernels(false), tolerance, options_.device == "gpu", figures);
+    findings_.Add(name, usual.status(), std::exchange(figures, Json::object()));
+    if (std::ranges::none_of(trial.plan().kernels(), &launch::Kernel::has_portable)) return;
+    const Status status = CheckPortableForm(trial, usual, tolerance, figures);
+    findings_.Add(name + " portable", status, std::move(figures));
   }
 
   const TrialOptions& options_;
@@ -124,8 +147,9 @@ class KernelCheck {
 
 Status CheckWay(Trial& trial, const Case& test, std::string_view way, int runs, bool on_gpu,
                 Json& figures) {
-  ASSIGN_OR_RETURN(const Json report,
+  ASSIGN_OR_RETURN(const Trial::Outcome outcome,
                    RunAndCompare(trial, LaunchFor(way, runs), test.tolerance, on_gpu, figures));
+  const Json& report = outcome.report;
   figures.update({{"run_us", Member(report, "run_us")},
                   {"mechanisms", Member(report, "mechanisms")},
                   {"detail", fmt::format("{:.1f} us", NumberOf(report, "run_us"))}});

@@ -125,12 +125,9 @@ StatusOr<Trial::Outcome> Trial::Run(const Launch& launch) {
   for (size_t i = 0; i < expected_.size(); ++i) {
     ASSIGN_OR_RETURN(const std::string file,
                      ReadFile(folder_ / fmt::format("results/out{}.npy", i)));
-    ASSIGN_OR_RETURN(const Literal got, formats::ReadNpy(file, expected_[i].shape()));
-    const auto [error, where] = WorstDifference(got, expected_[i]);
-    if (error > outcome.difference.error) {
-      outcome.difference = {error, fmt::format("in result {}, {}", i, where)};
-    }
+    ASSIGN_OR_RETURN(outcome.results.emplace_back(), formats::ReadNpy(file, expected_[i].shape()));
   }
+  outcome.difference = WorstDifference(outcome.results, expected_);
   return outcome;
 }
 

@@ -32,6 +32,7 @@ class Trial {
  public:
   struct Outcome {
     Json report;  // What `hlo-run --json` says.
+    std::vector<Literal> results;
     Difference difference;
   };
 

@@ -39,25 +39,26 @@ class AttentionKernelBuilder {
                                        : variable(kBatch)) {}
 
   DraftStep Build() && {
-    AddProducts();
-    const NodeId is_tame = AddSoftmaxAndSums();
-    AddStores();
+    const NodeId is_tame = AddParts();
     schedule_ = TileAttention(operands_, graph_, parts_, scope_.target);
-    BoundMask();
-    if (parts_.may_keep != kTrue) AddInspections(is_tame);
-    schedule_.last_rows_first = KeptShare(schedule_.row_tiles() - 1) > KeptShare(0) ? 1 : 0;
-    parts_.kept_share = KeptShare();
+    builder_.kernel().threads = schedule_.warps * kWarpSize;
+    builder_.kernel().dynamic_shared_bytes = SharedBytes(schedule_, graph_, parts_);
+    return std::move(*this).Finish(is_tame);
+  }
 
+  // Hopper's form of what Build has given. Its tiles are others, and so are the bounds on its mask.
+  std::optional<DraftStep> BuildForWarpgroups(const DraftStep& portable) && {
+    for (const BufferId input : portable.inputs) builder_.Input(input);
+    const NodeId is_tame = AddParts();
+    const auto tiling = TileForWarpgroups(operands_, graph_, parts_, scope_.target);
+    if (!tiling) return std::nullopt;
+    schedule_ = tiling->schedule;
     Kernel& kernel = builder_.kernel();
-    kernel.attention = parts_;
-    kernel.schedule = schedule_;
-    kernel.threads = schedule_.warps * kWarpSize;
-    kernel.blocks = schedule_.batch * schedule_.row_tiles() * schedule_.splits;
-    kernel.dynamic_shared_bytes = SharedBytes(schedule_, graph_, parts_);
-    const int64_t bytes_moved = BytesMoved();
-    DraftStep step = std::move(builder_).Finish();
-    step.bytes_moved = bytes_moved;
-    return step;
+    kernel.warpgroups = tiling->groups;
+    kernel.threads = tiling->groups.threads();
+    kernel.dynamic_shared_bytes = tiling->shared_bytes;
+    kernel.portable = {*portable.as<KernelStep>()->kernel};
+    return std::move(*this).Finish(is_tame);
   }
 
   DraftStep BuildTerms() && {
@@ -87,6 +88,32 @@ class AttentionKernelBuilder {
   }
 
  private:
+  // Returns the formula's kIsTame.
+  NodeId AddParts() {
+    AddProducts();
+    const NodeId is_tame = AddSoftmaxAndSums();
+    AddStores();
+    return is_tame;
+  }
+
+  DraftStep Finish(NodeId is_tame) && {
+    BoundMask();
+    if (parts_.may_keep != kTrue) AddInspections(is_tame);
+    schedule_.last_rows_first = KeptShare(schedule_.row_tiles() - 1) > KeptShare(0) ? 1 : 0;
+    parts_.kept_share = KeptShare();
+
+    Kernel& kernel = builder_.kernel();
+    kernel.attention = parts_;
+    kernel.schedule = schedule_;
+    kernel.blocks = schedule_.batch * schedule_.row_tiles() * schedule_.splits;
+    // One form may inspect arrays that the other has no need of.
+    for (Kernel& portable : kernel.portable) portable.inputs = kernel.inputs;
+    const int64_t bytes_moved = BytesMoved();
+    DraftStep step = std::move(builder_).Finish();
+    step.bytes_moved = bytes_moved;
+    return step;
+  }
+
   const Index& variable(int number) const { return builder_.variable(number); }
   NodeId Given(int first, int second) {
     return graph_.Given(Type::kF32,
@@ -216,9 +243,8 @@ class AttentionKernelBuilder {
           builder_.Element(*instruction, {variable(kBatch), variable(position), feature});
       const NodeId size =
           graph_.Op(Opcode::kAbs, Type::kF32, std::array{graph_.Convert(element, Type::kF32)});
-      Inspect(
-          {graph_.Compare(Direction::kLe, size, Real(std::ldexp(1.0, exponent))), features,
-           features > 1 && TileLayout::Of(graph_, {element, features}, 1, position).is_transposed});
+      Inspect({graph_.Compare(Direction::kLe, size, Real(std::ldexp(1.0, exponent))), features,
+               features > 1 && LayoutOf(graph_, {element, features}, 1, position).is_transposed});
     }
   }
 
@@ -348,8 +374,11 @@ class AttentionKernelBuilder {
 
 DraftSequence AttentionKernels(const Scope& scope, const Instruction& attention) {
   AttentionKernelBuilder builder(scope, attention);
-  if (AttentionOperands::Of(attention).gives_terms()) return {std::move(builder).BuildTerms()};
-  return {std::move(builder).Build()};
+  const AttentionOperands operands = AttentionOperands::Of(attention);
+  if (operands.gives_terms()) return {std::move(builder).BuildTerms()};
+  DraftStep portable = std::move(builder).Build();
+  if (!SuitsWarpgroups(operands, scope.target)) return {std::move(portable)};
+  return {AttentionKernelBuilder(scope, attention).BuildForWarpgroups(portable).value_or(portable)};
 }
 
 }  // namespace hlod::plan

@@ -1,10 +1,12 @@
 // Builds the kernel of a dot or of a reduction over pairs, and gives it its schedule.
 #include "compiler/kernel/product_operands.h"
 #include "compiler/kernel/product_shapes.h"
+#include "compiler/kernel/product_tiles.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/kernels.h"
 #include "compiler/plan/kernels/scalar_ops.h"
 #include "compiler/plan/kernels/traffic.h"
+#include "compiler/timing/kernel_work.h"
 
 namespace hlod::plan {
 namespace {
@@ -55,6 +57,17 @@ void SetSchedule(Kernel& kernel, Tiled schedule) {
   schedule.lhs_runs_along_k = RunsAlongK(kernel, 0);
   schedule.rhs_runs_along_k = RunsAlongK(kernel, 1);
   SetTiledSchedule(kernel, schedule);
+}
+
+// Puts the quickest of Hopper's forms in the kernel's place, if that is quicker than it.
+void UseWarpgroups(Kernel& kernel, const Dims& extents, const Target& target) {
+  std::vector<Kernel> forms = WarpgroupProducts(kernel, target);
+  if (forms.empty()) return;
+  const auto time = [&](const Kernel& form) { return timing::KernelUs(form, extents, target); };
+  Kernel& quickest = *std::ranges::min_element(forms, {}, time);
+  if (time(quickest) >= time(kernel)) return;
+  quickest.portable.push_back(std::move(kernel));
+  kernel = std::move(quickest);
 }
 
 void TileSkinny(Kernel& kernel, const ProductExtents& extents, const Skinny& skinny,
@@ -147,6 +160,7 @@ DraftStep DotKernel(const Scope& scope, std::span<const Instruction* const> memb
     TileSkinny(kernel, extents, *AsSkinny(product, scope.target), product.list(Attr::kPartEnds));
   } else if (kind == ProductKernel::kTensor) {
     SetSchedule(kernel, TensorTiling(extents, TiledWidth(kernel), scope.target));
+    UseWarpgroups(kernel, variables, scope.target);
   } else {
     SetSchedule(kernel, PlainTiling(extents, TiledWidth(kernel), scope.target));
   }

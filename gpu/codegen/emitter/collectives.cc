@@ -1,6 +1,8 @@
 // Shuffles, votes and barriers, for values of any type.
 #include "gpu/codegen/emitter/collectives.h"
 
+#include "support/format.h"
+
 namespace hlod::codegen {
 
 void Repeat(Emitter& emitter, int64_t count, absl::FunctionRef<void(const Index&)> body) {
@@ -29,6 +31,22 @@ void WarpBarrier(IrBuilder& ir) { ir.Asm("bar.warp.sync -1;", {}, {}); }
 
 Value BarrierAny(Value condition) {
   return condition.builder->Asm("bar.red.or.pred $0, 0, $1;", {Type::kPred}, {condition})[0];
+}
+
+Value BarrierAny(Value condition, NamedBarrier barrier) {
+  const std::string text =
+      fmt::format("barrier.red.or.pred $0, {}, {}, $1;", barrier.number, barrier.threads);
+  return condition.builder->Asm(text, {Type::kPred}, {condition})[0];
+}
+
+void Barrier(Emitter& emitter) {
+  if (emitter.threads() == emitter.kernel().threads) return emitter.ir().Barrier();
+  emitter.ir().Asm(fmt::format("bar.sync 1, {};", emitter.threads()), {}, {});
+}
+
+Value BarrierAny(Emitter& emitter, Value condition) {
+  if (emitter.threads() == emitter.kernel().threads) return BarrierAny(condition);
+  return BarrierAny(condition, {.number = 1, .threads = emitter.threads()});
 }
 
 void SharedAdd(Pointer counter, Value amount) {

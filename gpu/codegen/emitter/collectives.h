@@ -21,6 +21,15 @@ Value FromLane(Value x, Value lane);
 void WarpBarrier(IrBuilder& ir);
 // A barrier for the block, which also tells whether the condition holds in any thread.
 Value BarrierAny(Value condition);
+// Likewise for some of the block's warps, which may reach it in different places.
+struct NamedBarrier {
+  int64_t number;
+  int64_t threads;
+};
+Value BarrierAny(Value condition, NamedBarrier barrier);
+// These two are for the emitter's threads, whether or not those are the whole block.
+void Barrier(Emitter& emitter);
+Value BarrierAny(Emitter& emitter, Value condition);
 
 // Adds to an s32 in shared memory, in one indivisible step.
 void SharedAdd(Pointer counter, Value amount);

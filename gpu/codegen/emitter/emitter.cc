@@ -28,7 +28,7 @@ NodeId RoundedThroughBFloat16(const Graph& graph, NodeId id) {
 }  // namespace
 
 Emitter::Emitter(Kernel& kernel, IrBuilder& ir) : kernel_(kernel), ir_(ir) {
-  thread_ = Variable(ir.ThreadId(), kernel.threads);
+  KeepFirstThreads(kernel.threads);
   block_ = Variable(ir.BlockId(), kernel.blocks);
   const auto add_pointers = [&](int64_t first, int64_t count) {
     for (int64_t i = first; i < first + count; ++i) {
@@ -45,7 +45,12 @@ Emitter::Emitter(Kernel& part, IrBuilder& ir, std::vector<Pointer> pointers)
       ir_(ir),
       pointers_(std::move(pointers)),
       scopes_(ir.depth() + 1, {0, ir.depth()}) {
-  thread_ = Variable(ir.ThreadId(), part.threads);
+  KeepFirstThreads(part.threads);
+}
+
+void Emitter::KeepFirstThreads(int64_t count) {
+  threads_ = count;
+  thread_ = Variable(ir_.ThreadId(), count);
 }
 
 NodeId Emitter::Wrap(Value value) {
@@ -152,11 +157,15 @@ Values Emitter::LoopUpTo(const Index& end, int64_t count, const Values& state,
   return last;
 }
 
-Values Emitter::DoWhile(const Values& state, absl::FunctionRef<Values(const Values&)> body) {
-  return ir_.DoWhile(state, [&](Values current) {
-    InScope(true, [&] { current = body(current); });
-    return current;
-  });
+Values Emitter::DoWhile(const Values& state, absl::FunctionRef<Values(const Values&)> body,
+                        Unrolling unrolling) {
+  return ir_.DoWhile(
+      state,
+      [&](Values current) {
+        InScope(true, [&] { current = body(current); });
+        return current;
+      },
+      unrolling);
 }
 
 Value Emitter::EmitArgument(const Node& node) {

@@ -30,6 +30,9 @@ class Emitter {
   IrBuilder& ir() const { return ir_; }
   const Index& thread() const { return thread_; }
   const Index& block() const { return block_; }
+  // Those that run the code being built: all of the block's, until only the first go on.
+  int64_t threads() const { return threads_; }
+  void KeepFirstThreads(int64_t count);
 
   Index Quotient(const Index& x, int64_t d) const { return graph().indices().Quotient(x, d); }
   Index Remainder(const Index& x, int64_t d) const { return graph().indices().Remainder(x, d); }
@@ -85,7 +88,8 @@ class Emitter {
   Values LoopAlong(int64_t variable, int64_t count, const Values& state,
                    absl::FunctionRef<Values(const Index& counter, const Values& state)> body);
   // As IrBuilder::DoWhile, for a body that uses this emitter.
-  Values DoWhile(const Values& state, absl::FunctionRef<Values(const Values& state)> body);
+  Values DoWhile(const Values& state, absl::FunctionRef<Values(const Values& state)> body,
+                 Unrolling unrolling = Unrolling::kAllowed);
 
  private:
   // A value, and the loop or condition that it cannot be used outside of.
@@ -124,6 +128,7 @@ class Emitter {
   absl::flat_hash_map<NodeId, Scoped> nodes_;
   absl::flat_hash_map<int64_t, Scoped> atoms_;
   absl::flat_hash_map<Index, Scoped> sums_;
+  int64_t threads_ = 0;
   Index thread_;
   Index block_;
 };

@@ -49,7 +49,7 @@ const char* PtxVersion(int sm) {
   return sm == 120 ? "+ptx87" : "+ptx88";
 }
 
-LLVMTargetMachineRef MachineFor(int sm) {
+LLVMTargetMachineRef MachineFor(Architecture architecture) {
   static LLVMTargetRef target = [] {
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
@@ -58,15 +58,17 @@ LLVMTargetMachineRef MachineFor(int sm) {
     return LLVMGetTargetFromName("nvptx64");
   }();
   using Machine = std::unique_ptr<LLVMOpaqueTargetMachine, decltype(&LLVMDisposeTargetMachine)>;
-  thread_local std::map<int, Machine> machines;
-  if (!machines.contains(sm)) {
+  thread_local std::map<std::string, Machine> machines;
+  const auto [sm, is_specific] = architecture;
+  const std::string name = fmt::format("sm_{}{}", sm, is_specific ? "a" : "");
+  if (!machines.contains(name)) {
     machines.try_emplace(
-        sm,
-        LLVMCreateTargetMachine(target, kTriple, fmt::format("sm_{}", sm).c_str(), PtxVersion(sm),
-                                LLVMCodeGenLevelNone, LLVMRelocDefault, LLVMCodeModelDefault),
+        name,
+        LLVMCreateTargetMachine(target, kTriple, name.c_str(), PtxVersion(sm), LLVMCodeGenLevelNone,
+                                LLVMRelocDefault, LLVMCodeModelDefault),
         LLVMDisposeTargetMachine);
   }
-  return machines.at(sm).get();
+  return machines.at(name).get();
 }
 
 std::string_view NameOf(LLVMValueRef value) {
@@ -190,9 +192,9 @@ std::string LlvmVersion() {
   return fmt::format("{}.{}.{}", major, minor, patch);
 }
 
-StatusOr<std::string> CompileToPtx(LLVMModuleRef module, int sm, std::string_view libdevice,
-                                   std::string* llvm_ir) {
-  LLVMTargetMachineRef machine = MachineFor(sm);
+StatusOr<std::string> CompileToPtx(LLVMModuleRef module, Architecture architecture,
+                                   std::string_view libdevice, std::string* llvm_ir) {
+  LLVMTargetMachineRef machine = MachineFor(architecture);
   LLVMSetTarget(module, kTriple);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
   LLVMSetModuleDataLayout(module, layout);

@@ -88,8 +88,10 @@ void ForbidUnrolling(LLVMContextRef context, LLVMValueRef back_edge) {
 }  // namespace
 
 IrBuilder::IrBuilder(const Signature& signature, int sm)
-    : sm_(sm),
+    : name_(signature.name),
+      sm_(sm),
       first_argument_(signature.as_table ? 1 : signature.pointers),
+      first_tensor_map_(first_argument_ + signature.arguments),
       context_(LLVMContextCreate()),
       module_(LLVMModuleCreateWithNameInContext("hlod", context_)),
       builder_(LLVMCreateBuilderInContext(context_)) {
@@ -98,17 +100,20 @@ IrBuilder::IrBuilder(const Signature& signature, int sm)
                                       LLVMPointerTypeInContext(context_, kGlobalSpace));
   if (signature.as_table) parameters = {LLVMPointerTypeInContext(context_, 0)};
   parameters.resize(parameters.size() + signature.arguments, TypeOf(Type::kU32));
+  parameters.insert(parameters.end(), signature.tensor_maps, LLVMPointerTypeInContext(context_, 0));
   function_ = LLVMAddFunction(module_, signature.name.c_str(),
                               LLVMFunctionType(LLVMVoidTypeInContext(context_), parameters.data(),
                                                parameters.size(), false));
   LLVMSetFunctionCallConv(function_, 71);  // ptx_kernel, which the C interface has no name for.
   AddAttribute("nvvm.maxntid", std::to_string(signature.threads));
-  if (signature.as_table) {
-    LLVMTypeRef table = LLVMArrayType2(TypeOf(Type::kU64), signature.pointers);
-    LLVMAddAttributeAtIndex(function_, 1,
-                            LLVMCreateTypeAttribute(context_, AttributeKind("byval"), table));
-    LLVMSetParamAlignment(LLVMGetParam(function_, 0), 8);
-  }
+  const auto pass_by_value = [&](unsigned number, int64_t words, unsigned alignment) {
+    LLVMTypeRef array = LLVMArrayType2(TypeOf(Type::kU64), words);
+    LLVMAddAttributeAtIndex(function_, number + 1,
+                            LLVMCreateTypeAttribute(context_, AttributeKind("byval"), array));
+    LLVMSetParamAlignment(LLVMGetParam(function_, number), alignment);
+  };
+  if (signature.as_table) pass_by_value(0, signature.pointers, 8);
+  for (int64_t i = 0; i < signature.tensor_maps; ++i) pass_by_value(first_tensor_map_ + i, 16, 64);
   LLVMPositionBuilderAtEnd(builder_, LLVMAppendBasicBlockInContext(context_, function_, ""));
 }
 
@@ -369,6 +374,22 @@ Pointer IrBuilder::Shared(int64_t bytes) {
 }
 
 Pointer IrBuilder::DynamicShared() { return NewShared(0); }
+
+Pointer IrBuilder::SwizzledShared() {
+  const Pointer array = NewShared(0);
+  LLVMSetAlignment(array.raw, 1024);
+  // `--emit ptx` puts all kernels into one module, where a name has one alignment.
+  constexpr std::string_view kName = "swizzled";
+  LLVMSetValueName2(array.raw, kName.data(), kName.size());
+  return array;
+}
+
+// By its name in the PTX, or LLVM would take the address of a copy.
+Value IrBuilder::TensorMapAddress(int64_t number) {
+  return Asm(fmt::format("mov.b64 $0, {}_param_{};\n\tcvta.param.u64 $0, $0;", name_,
+                         first_tensor_map_ + number),
+             {Type::kU64}, {})[0];
+}
 
 Pointer IrBuilder::Private(int64_t bytes) {
   LLVMValueRef array = LLVMBuildAlloca(builder_, LLVMArrayType2(TypeOf(Type::kU8), bytes), "");

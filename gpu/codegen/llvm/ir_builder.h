@@ -53,6 +53,7 @@ class IrBuilder {
     bool as_table;  // One array of pointers, which a kernel can index, rather than one each.
     int64_t threads;
     int64_t arguments = 0;
+    int64_t tensor_maps = 0;
   };
 
   IrBuilder(const Signature& signature, int sm);
@@ -105,6 +106,9 @@ class IrBuilder {
   Pointer TableEntry(Value number);
   Pointer Shared(int64_t bytes);
   Pointer DynamicShared();
+  // The same memory, aligned for any swizzle. The kernel must have no other shared memory.
+  Pointer SwizzledShared();
+  Value TensorMapAddress(int64_t number);
   // Memory of the thread's own, which becomes registers unless it is indexed at run time. It has to
   // be asked for outside all loops and conditions.
   Pointer Private(int64_t bytes);
@@ -141,8 +145,10 @@ class IrBuilder {
   Pointer NewShared(int64_t bytes);
   void AddAttribute(std::string_view name, std::string_view value);
 
+  std::string name_;
   int sm_;
   int64_t first_argument_;
+  int64_t first_tensor_map_;
   LLVMOpaqueContext* context_;
   LLVMOpaqueModule* module_;
   LLVMOpaqueBuilder* builder_;

@@ -78,24 +78,24 @@ class AttentionEmitter {
         parts_(*emitter.kernel().attention),
         streamed_(parts_.Streamed()),
         block_(emitter, schedule, parts_),
-        warp_(emitter.Quotient(emitter.thread(), kWarpSize)) {
-    AllocateTiles();
+        ring_(AllocateTiles()) {
     AllocateAccumulators();
   }
 
   void Emit() {
-    ir_.ShareRegistersAmong(schedule_.resident_blocks);
+    if (!by_warpgroups()) ir_.ShareRegistersAmong(schedule_.resident_blocks);
     const Steps steps = block_.StepsToVisit();
-    EmitRowInvariants();
-    if (parts_.is_forward()) return StoreResults(Forward(steps));
-    StoreResults(Pass(steps, {.totals = parts_.term == kNoNode ? Values() : ForEachRow(0)}));
+    ring_.SplitRoles(
+        [&] { Produce(steps); },
+        [&] {
+          EmitRowInvariants();
+          if (parts_.is_forward()) return StoreResults(Forward(steps));
+          StoreResults(Pass(steps, {.totals = parts_.term == kNoNode ? Values() : ForEachRow(0)}));
+        });
   }
 
  private:
-  struct Stream {
-    TileLayout layout;
-    Pointer memory;
-  };
+  bool by_warpgroups() const { return emitter_.kernel().warpgroups.has_value(); }
 
   void AllocateAccumulators() {
     for (size_t i = 0; i < parts_.products.size(); ++i) {
@@ -108,24 +108,34 @@ class AttentionEmitter {
     }
   }
 
-  void AllocateTiles() {
-    Pointer next = ir_.DynamicShared();
+  // The block's own tiles come first, and then the ring.
+  TileRing AllocateTiles() {
+    const auto layout_of = [&](const AttentionMatrix& matrix, int64_t positions, auto position) {
+      const TileLayout layout = LayoutOf(graph_, matrix, positions, position);
+      return by_warpgroups() ? layout.Swizzled() : layout;
+    };
+    Pointer next = by_warpgroups() ? ir_.SwizzledShared() : ir_.DynamicShared();
     for (const AttentionParts::Product& product : parts_.products) {
-      const TileLayout layout = TileLayout::Of(graph_, product.by_row, schedule_.tile_rows(), kRow);
+      const TileLayout layout = layout_of(product.by_row, schedule_.tile_rows(), kRow);
       own_tiles_.emplace_back(emitter_, layout, next);
       next = ir_.Offset(next, layout.bytes());
     }
+    std::vector<TileRing::Matrix> matrices;
     for (const AttentionMatrix& matrix : streamed_) {
-      streams_.push_back({TileLayout::Of(graph_, matrix, schedule_.tile_columns, kColumn), next});
-      next = ir_.Offset(next, kStreamStages * streams_.back().layout.bytes());
+      const auto element = [this, matrix](const Index& step, const Index& column,
+                                          const Index& feature) {
+        return ElementOf(matrix, {}, block_.Column(step, column), feature);
+      };
+      const auto corner = [this](const Index& step) {
+        return block_.At({}, block_.Column(step, 0));
+      };
+      matrices.push_back({layout_of(matrix, schedule_.tile_columns, kColumn), element, corner});
     }
+    return {emitter_, next, std::move(matrices), {.step_count = block_.step_count()}};
   }
 
-  SharedTile StreamedTile(const AttentionMatrix& matrix, const Index& step) const {
-    const auto& [layout, memory] =
-        streams_[std::ranges::find(streamed_, matrix) - streamed_.begin()];
-    return {emitter_, layout, memory,
-            emitter_.Remainder(step, kStreamStages) * (layout.lines * layout.pitch)};
+  SharedTile StreamedTile(const AttentionMatrix& matrix) const {
+    return ring_.Tile(std::ranges::find(streamed_, matrix) - streamed_.begin());
   }
 
   // Coordinates.
@@ -133,7 +143,7 @@ class AttentionEmitter {
   int64_t thread_rows() const { return schedule_.warp_rows / 8; }
   int64_t thread_columns() const { return schedule_.tile_columns / 4; }
   Coordinate ThreadRow(int64_t row) const {
-    return block_.Row(warp_ * schedule_.warp_rows + WarpMatrix::RowOf(emitter_, row));
+    return block_.Row(ring_.warp() * schedule_.warp_rows + WarpMatrix::RowOf(emitter_, row));
   }
   Value Real(double value) const { return ir_.Real(Type::kF32, value); }
   Values ForEachRow(double value) const { return Values(thread_rows(), Real(value)); }
@@ -219,7 +229,7 @@ class AttentionEmitter {
           if (is_scaled()) scaling = Select(repeats, scaling, unknown.Pack());
           Values next = state(block_.AllSteps(), repeats,
                               Select(repeats, result.Pack(), unknown.Pack()), scaling);
-          next.push_back(Uniform(lacks | repeats));
+          next.push_back(Uniform(ring_.Announce(lacks | repeats)));
           return next;
         });
     return result;
@@ -245,7 +255,7 @@ class AttentionEmitter {
     for (int64_t row = 0; row < thread_rows(); ++row) {
       any = any | (emitter_.Emit(ThreadRow(row).guard) & holds(row));
     }
-    return BarrierAny(any);
+    return BarrierAny(emitter_, any);
   }
 
   // Only a row of -inf has no total. That is then its maximum too, in place of the finite start.
@@ -272,12 +282,14 @@ class AttentionEmitter {
 
   // The pass over the columns.
 
-  void FillStreams(const Index& step) {
-    for (const AttentionMatrix& matrix : streamed_) {
-      StreamedTile(matrix, step).Fill([&](const Index& column, const Index& feature) {
-        return ElementOf(matrix, {}, block_.Column(step, column), feature);
-      });
-    }
+  // A producer goes through the passes of the others.
+  void Produce(const Steps& steps) {
+    if (!parts_.is_forward()) return ring_.Produce(steps);
+    emitter_.DoWhile({steps.first, steps.last}, [&](const Values& current) -> Values {
+      ring_.Produce({current[0], current[1]});
+      const Steps all = block_.AllSteps();
+      return {all.first, all.last, ring_.Announce(ir_.Bits(Type::kPred, 0))};
+    });
   }
 
   void FillOwnTiles() {
@@ -289,33 +301,24 @@ class AttentionEmitter {
   }
 
   Running Pass(const Steps& steps, Running running) {
-    // The streams come first, as they are on their way while the rows may have to be computed.
-    FillStreams(block_.Step(steps.first));
-    FillOwnTiles();
-    for (const Accumulator& sum : sums_) sum.Clear();
-    Values state = running.Pack();
-    state.push_back(steps.first);
-    emitter_.DoWhile(state, [&](const Values& current) {
+    const auto prepare = [&] {
+      FillOwnTiles();
+      // The ring waits only for its own, unless it waits for every copy in each step.
+      if (by_warpgroups()) AwaitTiles(emitter_);
+      for (const Accumulator& sum : sums_) sum.Clear();
+    };
+    ring_.Consume(steps, running.Pack(), prepare, [&](const Index& step, const Values& current) {
       running.Unpack(current);
-      const Index step = block_.Step(current.back());
-      const Value next = current.back() + 1;
-      const Value has_next = Le(next, steps.last);
-      // Past the barrier, no warp still reads the stage that the next tiles go to.
-      AwaitTiles(ir_);
-      if (block_.step_count() > 1) {
-        emitter_.If(emitter_.Wrap(has_next), [&] { FillStreams(block_.Step(next)); });
-      }
       Multiply(step);
-      AddToSums(step, Weights(step, running));
-      Values after = running.Pack();
-      after.insert(after.end(), {next, has_next});
-      return after;
+      AddToSums(Weights(step, running));
+      return running.Pack();
     });
     for (Value& total : running.totals) total = AcrossRow(Opcode::kAdd, total);
     return running;
   }
 
   void Multiply(const Index& step) {
+    if (!by_warpgroups()) ring_.Refill();
     std::vector<NodeId> loads;
     for (int64_t column = 0; column < thread_columns(); ++column) {
       Point point = block_.At({}, block_.Column(step, WarpMatrix::ColumnOf(emitter_, column)));
@@ -324,9 +327,17 @@ class AttentionEmitter {
     emitter_.Emit(loads);  // They arrive while the tensor cores work.
     for (size_t i = 0; i < own_tiles_.size(); ++i) {
       const AttentionMatrix& matrix = parts_.products[i].by_column;
-      own_tiles_[i].TimesTransposeOf(StreamedTile(matrix, step), warp_, products_[i],
-                                     F32Of(matrix));
+      if (by_warpgroups()) {
+        own_tiles_[i].StartProduct(StreamedTile(matrix), ring_.warp(), products_[i],
+                                   /*adds=*/false);
+      } else {
+        own_tiles_[i].TimesTransposeOf(StreamedTile(matrix), ring_.warp(), products_[i],
+                                       F32Of(matrix));
+      }
     }
+    if (!by_warpgroups()) return;
+    ring_.Refill();
+    AwaitProducts(ir_);
   }
 
   // For each of the sums in turn, packed.
@@ -373,13 +384,18 @@ class AttentionEmitter {
     return PackedWeights(elements);
   }
 
-  void AddToSums(const Index& step, std::span<const Value> weights) {
+  void AddToSums(std::span<const Value> weights) {
     for (size_t i = 0; i < parts_.sums.size(); ++i) {
       const AttentionMatrix& matrix = parts_.sums[i].by_column;
       const Type type = parts_.sums[i].type;
-      StreamedTile(matrix, step).AddWeighted(weights, type, sums_[i], F32Of(matrix));
+      if (by_warpgroups()) {
+        StreamedTile(matrix).StartWeightedSum(weights, sums_[i]);
+      } else {
+        StreamedTile(matrix).AddWeighted(weights, type, sums_[i], F32Of(matrix));
+      }
       weights = weights.subspan(thread_rows() * thread_columns() * ByteWidth(type) / 4);
     }
+    if (by_warpgroups() && !parts_.sums.empty()) AwaitProducts(ir_);
   }
 
   F32Operands F32Of(const AttentionMatrix& matrix) const {
@@ -564,14 +580,13 @@ class AttentionEmitter {
   const AttentionParts parts_;
   const std::vector<AttentionMatrix> streamed_;
   const AttentionBlock block_;
-  const Index warp_;
   // Whether this run of the forward pass knows the rows' maxima and totals, and the reciprocals of
   // those totals, or the scales, if it does. Otherwise they are 1.
   Value is_known_;
   Values reciprocals_;
   Values scales_;  // As the last run has found them.
   std::vector<SharedTile> own_tiles_;
-  std::vector<Stream> streams_;
+  TileRing ring_;
   std::vector<Accumulator> products_;
   std::vector<Accumulator> sums_;
   std::vector<NodeId> column_loads_;  // Those of the weights that are the same for every row.

@@ -6,14 +6,9 @@
 #include "compiler/kernel/attention_parts.h"
 #include "gpu/codegen/emitter/emitter.h"
 #include "gpu/codegen/schedules/tensor_cores.h"
+#include "gpu/codegen/schedules/tile_ring.h"
 
 namespace hlod::codegen {
-
-// A block takes one tile of columns in each step. Both ends are s32 values, and included.
-struct Steps {
-  Value first;
-  Value last;
-};
 
 class AttentionBlock {
  public:
@@ -22,7 +17,6 @@ class AttentionBlock {
   AttentionBlock(Emitter& emitter, const AttentionSchedule& schedule, const AttentionParts& parts);
 
   int64_t step_count() const { return step_count_; }
-  Index Step(Value number) const { return emitter_.Variable(number, step_count_); }
   Coordinate Row(const Index& in_tile) const;
   Coordinate Column(const Index& step, const Index& in_tile) const;
   Point At(Coordinate row, Coordinate column = {}, Coordinate feature = {}) const;

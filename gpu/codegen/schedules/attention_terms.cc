@@ -35,8 +35,8 @@ class TermsEmitter {
     };
     for (const AttentionParts::Product& part : parts_.products) {
       products_.push_back(
-          {part, allocate(TileLayout::Of(graph_, part.by_row, schedule.tile_rows(), kRow)),
-           allocate(TileLayout::Of(graph_, part.by_column, schedule.tile_columns, kColumn)),
+          {part, allocate(LayoutOf(graph_, part.by_row, schedule.tile_rows(), kRow)),
+           allocate(LayoutOf(graph_, part.by_column, schedule.tile_columns, kColumn)),
            Accumulator(ir_, fmt::format("product{}", products_.size()), kWarpRows,
                        schedule.tile_columns)});
     }
@@ -101,7 +101,7 @@ class TermsEmitter {
 
   // The next repeat's tiles are on their way while this one's terms are computed.
   Values Terms(const Index& repeat) {
-    AwaitTiles(ir_);
+    AwaitTiles(emitter_);
     for (const Product& product : products_) {
       product.by_row.TimesTransposeOf(
           product.by_column, warp_, product.result,

@@ -68,4 +68,7 @@ class ProductBlock {
   NodeId has_terms_ = kTrue;
 };
 
+// A tensor product whose kernel has warpgroups.
+void EmitWarpgroupProduct(Emitter& emitter, const TensorProductSchedule& schedule);
+
 }  // namespace hlod::codegen

@@ -262,6 +262,7 @@ class TensorEmitter {
 }  // namespace
 
 void EmitSchedule(Emitter& emitter, const TensorProductSchedule& schedule) {
+  if (emitter.kernel().warpgroups) return EmitWarpgroupProduct(emitter, schedule);
   TensorEmitter(emitter, schedule, emitter.ir().DynamicShared()).Emit();
 }
 

@@ -2,19 +2,20 @@
 #include "gpu/codegen/schedules/tensor_cores.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
 
 #include "compiler/hlo/shape.h"
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
+#include "support/format.h"
 
 namespace hlod::codegen {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr int64_t kLeftRegisters = 4;
-constexpr int64_t kChunksInFlight = 2;
 
 // The elements in 16 bytes. One `mma` sums over twice as many.
 int64_t ChunkLength(Type type) { return kVectorBytes / ByteWidth(type); }
@@ -100,9 +101,32 @@ struct SharedTile::Chunk {
 };
 
 Pointer SharedTile::At(const Index& position, const Index& feature) const {
-  const Index index = layout_.is_transposed ? feature * layout_.pitch + position
-                                            : position * layout_.pitch + feature;
-  return emitter_->Element(memory_, offset_ + index, layout_.type);
+  const Index& line = layout_.is_transposed ? feature : position;
+  const Index& place = layout_.is_transposed ? position : feature;
+  if (layout_.swizzle_bytes == 0)
+    return emitter_->Element(memory_, offset_ + line * layout_.pitch + place, layout_.type);
+
+  // The number of a chunk in its panel's line is mixed with the number of its 128 bytes.
+  Graph& graph = emitter_->graph();
+  const int64_t length = ChunkLength(layout_.type);
+  const int64_t chunks = layout_.panel_length() / length;
+  const auto low_bits = [&](const Index& index, int64_t divisor) {
+    return graph.IndexValue(emitter_->Remainder(emitter_->Quotient(index, divisor), chunks));
+  };
+  const NodeId chunk =
+      graph.Binary(Opcode::kXor, low_bits(place, length), low_bits(line, 8 / chunks));
+  const Index in_line =
+      graph.RuntimeIndex(chunk, chunks - 1) * length + emitter_->Remainder(place, length);
+  return emitter_->Element(memory_, offset_ + OffsetOfPanel(line, place) + in_line, layout_.type);
+}
+
+// In elements, to the start of the line in the panel that has this place.
+Index SharedTile::OffsetOfPanel(const Index& line, const Index& place) const {
+  return (emitter_->Quotient(place, layout_.panel_length()) * layout_.lines + line) * layout_.pitch;
+}
+
+Pointer SharedTile::Panel(int64_t place) const {
+  return emitter_->Element(memory_, offset_ + OffsetOfPanel(0, place), layout_.type);
 }
 
 // A line is shared by a power of two of threads, so a thread's chunks are a constant step apart.
@@ -110,7 +134,7 @@ SharedTile::Chunk SharedTile::ChunkOf(const Index& turn, Source source) const {
   Graph& graph = emitter_->graph();
   const int64_t length = ChunkLength(layout_.type);
   const int64_t team = PowerOfTwoAtLeast(layout_.length / length);
-  const Index number = turn * emitter_->kernel().threads + emitter_->thread();
+  const Index number = turn * emitter_->threads() + emitter_->thread();
   const Index line = emitter_->Quotient(number, team);
   const Index start = emitter_->Remainder(number, team) * length;
   const NodeId is_in_line = graph.IsBelow(start, layout_.length);
@@ -148,10 +172,10 @@ void SharedTile::Write(std::span<const Chunk> chunks) const {
   }
 }
 
-void SharedTile::Fill(Source source) const {
+void SharedTile::Fill(Source source, int64_t chunks_in_flight) const {
   const Graph& graph = emitter_->graph();
   const int64_t team = PowerOfTwoAtLeast(layout_.length / ChunkLength(layout_.type));
-  int64_t turns = CeilDiv(layout_.lines * team, emitter_->kernel().threads);
+  int64_t turns = CeilDiv(layout_.lines * team, emitter_->threads());
   // Lines past the end of a short matrix hold a constant.
   for (; turns > 1; --turns) {
     const Chunk last = ChunkOf(turns - 1, source);
@@ -171,7 +195,7 @@ void SharedTile::Fill(Source source) const {
     return;
   }
 
-  const int64_t together = std::gcd(turns, kChunksInFlight);
+  const int64_t together = std::gcd(turns, chunks_in_flight);
   emitter_->WithoutHoisting([&] {
     Repeat(*emitter_, turns / together, [&](const Index& round) {
       std::vector<Chunk> chunks;
@@ -267,9 +291,61 @@ void SharedTile::AddWidened(std::span<const Value> weights, const Accumulator& s
   }
 }
 
-void AwaitTiles(IrBuilder& ir) {
-  ir.Asm("cp.async.wait_all;", {}, {});
-  ir.Barrier();
+// The hardware applies the swizzle to the address that it would have without one.
+SharedOperand SharedTile::OperandAt(Value start, int64_t position, int64_t feature,
+                                    bool sums_over_positions) const {
+  const auto [line, place] =
+      layout_.is_transposed ? std::pair(feature, position) : std::pair(position, feature);
+  const int64_t offset = OffsetOfPanel(line, place).constant + place % layout_.panel_length();
+  return {.start = start,
+          .offset = offset * ByteWidth(layout_.type),
+          .swizzle_bytes = layout_.swizzle_bytes,
+          .panel_bytes = layout_.lines * layout_.swizzle_bytes,
+          .runs_along_k = sums_over_positions == layout_.is_transposed};
+}
+
+void SharedTile::StartProduct(const SharedTile& other, const Index& warp,
+                              const Accumulator& products, bool adds) const {
+  IrBuilder& ir = emitter_->ir();
+  const Index first =
+      emitter_->Quotient(warp, Warpgroups::kThreads / kWarpSize) * Warpgroups::kRows;
+  const Index rows = layout_.is_transposed ? OffsetOfPanel(0, first) : OffsetOfPanel(first, 0);
+  const Value left = OperandStart(ir, emitter_->Element(memory_, offset_ + rows, layout_.type));
+  const Value right = OperandStart(ir, other.Panel(0));
+  const std::string sums = products.Blocks(0, 0, other.positions() / 8);
+  BeginProducts(ir);
+  for (int64_t feature = 0; feature < features(); feature += kFeatureStep) {
+    StartGroupProduct({layout_.type, sums, other.positions(), adds || feature > 0},
+                      OperandAt(left, 0, feature, /*sums_over_positions=*/false),
+                      other.OperandAt(right, 0, feature, /*sums_over_positions=*/false));
+  }
+  EndProducts(ir);
+}
+
+// Only products whose width is a power of two have a witness.
+void SharedTile::StartWeightedSum(std::span<const Value> weights, const Accumulator& sums) const {
+  IrBuilder& ir = emitter_->ir();
+  const Value start = OperandStart(ir, Panel(0));
+  BeginProducts(ir);
+  for (int64_t position = 0; position < positions(); position += kFeatureStep) {
+    for (int64_t feature = 0; feature < features();) {
+      const int64_t width = std::bit_floor<uint64_t>(features() - feature);
+      StartGroupProduct({layout_.type, sums.Blocks(0, feature, width / 8), width, /*adds=*/true},
+                        weights, OperandAt(start, position, feature, /*sums_over_positions=*/true));
+      feature += width;
+    }
+    weights = weights.subspan(kLeftRegisters);
+  }
+  EndProducts(ir);
+}
+
+void AwaitTiles(Emitter& emitter, int64_t groups_left) {
+  IrBuilder& ir = emitter.ir();
+  ir.Asm(
+      groups_left == 0 ? "cp.async.wait_all;" : fmt::format("cp.async.wait_group {};", groups_left),
+      {}, {});
+  if (emitter.kernel().warpgroups) FenceAsyncProxy(ir);
+  Barrier(emitter);
 }
 
 }  // namespace hlod::codegen

@@ -1,4 +1,4 @@
-// The emulator's default from the environment, and a sampler of blocks.
+// The emulator's defaults from the environment, and a sampler of blocks.
 #include "gpu/emulator/machine/options.h"
 
 #include <algorithm>
@@ -7,8 +7,8 @@
 
 namespace hlod {
 
-bool EnvironmentAsksForWorstCase() {
-  const char* value = std::getenv("HLOD_EMULATOR_WORST_CASE");
+bool EnvironmentAsksFor(const char* variable) {
+  const char* value = std::getenv(variable);
   return value != nullptr && std::string_view(value) == "1";
 }
 

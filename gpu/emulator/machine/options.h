@@ -24,8 +24,8 @@ using BlockSampler = std::function<std::vector<int64_t>(int64_t blocks)>;
 // Up to `count` blocks, from the first to the last.
 BlockSampler EvenlySpacedBlocks(int64_t count);
 
-// Whether HLOD_EMULATOR_WORST_CASE is 1.
-bool EnvironmentAsksForWorstCase();
+// Whether the variable is 1.
+bool EnvironmentAsksFor(const char* variable);
 
 struct EmulatorOptions {
   // Decides how blocks and warps interleave.
@@ -44,7 +44,9 @@ struct EmulatorOptions {
   // Threads that write one place by the same instruction are taken to write the same value.
   bool allows_repeated_stores = false;
   // Approximate instructions and tensor cores err as far as the PTX manual allows.
-  bool worst_case = EnvironmentAsksForWorstCase();
+  bool worst_case = EnvironmentAsksFor("HLOD_EMULATOR_WORST_CASE");
+  // As Mechanisms::portable_kernels.
+  bool portable_kernels = EnvironmentAsksFor("HLOD_PORTABLE_KERNELS");
 };
 
 }  // namespace hlod

@@ -27,68 +27,78 @@
   C(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)                 \
   C(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1)                \
   C(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                       \
+  C(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                        \
+  C(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                        \
+  C(CU_TENSOR_MAP_INTERLEAVE_NONE, 0)                         \
+  C(CU_TENSOR_MAP_SWIZZLE_32B, 1)                             \
+  C(CU_TENSOR_MAP_SWIZZLE_64B, 2)                             \
+  C(CU_TENSOR_MAP_SWIZZLE_128B, 3)                            \
+  C(CU_TENSOR_MAP_L2_PROMOTION_L2_128B, 2)                    \
+  C(CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE, 0)                     \
   C(CU_GRAPH_COND_TYPE_IF, 0)                                 \
   C(CU_GRAPH_COND_TYPE_WHILE, 1)
 
 // The last three came with CUDA 12.3, and serve only conditional nodes and early launch in graphs.
-#define HLOD_DRIVER_FUNCTIONS(F)                                                              \
-  F(cuInit, unsigned)                                                                         \
-  F(cuDriverGetVersion, int*)                                                                 \
-  F(cuDeviceGetCount, int*)                                                                   \
-  F(cuDeviceTotalMem_v2, size_t*, int)                                                        \
-  F(cuDeviceGet, int*, int)                                                                   \
-  F(cuDeviceGetName, char*, int, int)                                                         \
-  F(cuDeviceGetAttribute, int*, int, int)                                                     \
-  F(cuDevicePrimaryCtxRetain, Handle*, int)                                                   \
-  F(cuDevicePrimaryCtxRelease_v2, int)                                                        \
-  F(cuCtxPushCurrent_v2, Handle)                                                              \
-  F(cuCtxPopCurrent_v2, Handle*)                                                              \
-  F(cuMemAlloc_v2, uint64_t*, size_t)                                                         \
-  F(cuMemFree_v2, uint64_t)                                                                   \
-  F(cuMemAllocHost_v2, void**, size_t)                                                        \
-  F(cuMemFreeHost, void*)                                                                     \
-  F(cuMemPoolCreate, Handle*, const PoolProperties*)                                          \
-  F(cuMemPoolDestroy, Handle)                                                                 \
-  F(cuMemPoolSetAttribute, Handle, int, void*)                                                \
-  F(cuMemPoolGetAttribute, Handle, int, void*)                                                \
-  F(cuMemPoolTrimTo, Handle, size_t)                                                          \
-  F(cuMemAllocFromPoolAsync, uint64_t*, size_t, Handle, Handle)                               \
-  F(cuMemFreeAsync, uint64_t, Handle)                                                         \
-  F(cuMemcpyHtoDAsync_v2, uint64_t, const void*, size_t, Handle)                              \
-  F(cuMemcpyDtoHAsync_v2, void*, uint64_t, size_t, Handle)                                    \
-  F(cuMemcpyDtoDAsync_v2, uint64_t, uint64_t, size_t, Handle)                                 \
-  F(cuMemsetD8Async, uint64_t, unsigned char, size_t, Handle)                                 \
-  F(cuModuleLoadData, Handle*, const void*)                                                   \
-  F(cuModuleUnload, Handle)                                                                   \
-  F(cuModuleGetFunction, Handle*, Handle, const char*)                                        \
-  F(cuFuncSetAttribute, Handle, int, int)                                                     \
-  F(cuLaunchKernelEx, const LaunchConfig*, Handle, void**, void**)                            \
-  F(cuStreamCreate, Handle*, unsigned)                                                        \
-  F(cuStreamDestroy_v2, Handle)                                                               \
-  F(cuStreamSynchronize, Handle)                                                              \
-  F(cuStreamWaitEvent, Handle, Handle, unsigned)                                              \
-  F(cuStreamIsCapturing, Handle, int*)                                                        \
-  F(cuEventCreate, Handle*, unsigned)                                                         \
-  F(cuEventDestroy_v2, Handle)                                                                \
-  F(cuEventRecord, Handle, Handle)                                                            \
-  F(cuEventQuery, Handle)                                                                     \
-  F(cuEventSynchronize, Handle)                                                               \
-  F(cuEventElapsedTime, float*, Handle, Handle)                                               \
-  F(cuStreamBeginCapture_v2, Handle, int)                                                     \
-  F(cuStreamEndCapture, Handle, Handle*)                                                      \
-  F(cuGraphCreate, Handle*, unsigned)                                                         \
-  F(cuGraphAddKernelNode_v2, Handle*, Handle, const Handle*, size_t, const KernelNode*)       \
-  F(cuGraphAddMemcpyNode, Handle*, Handle, const Handle*, size_t, const CopyNode*, Handle)    \
-  F(cuGraphAddChildGraphNode, Handle*, Handle, const Handle*, size_t, Handle)                 \
-  F(cuGraphExecKernelNodeSetParams_v2, Handle, Handle, const KernelNode*)                     \
-  F(cuGraphExecMemcpyNodeSetParams, Handle, Handle, const CopyNode*, Handle)                  \
-  F(cuGraphExecChildGraphNodeSetParams, Handle, Handle, Handle)                               \
-  F(cuGraphDestroy, Handle)                                                                   \
-  F(cuGraphInstantiateWithFlags, Handle*, Handle, uint64_t)                                   \
-  F(cuGraphExecDestroy, Handle)                                                               \
-  F(cuGraphLaunch, Handle, Handle)                                                            \
-  F(cuGraphConditionalHandleCreate, uint64_t*, Handle, Handle, unsigned, unsigned)            \
-  F(cuGraphAddNode_v2, Handle*, Handle, const Handle*, const Edge*, size_t, ConditionalNode*) \
+#define HLOD_DRIVER_FUNCTIONS(F)                                                                \
+  F(cuInit, unsigned)                                                                           \
+  F(cuDriverGetVersion, int*)                                                                   \
+  F(cuDeviceGetCount, int*)                                                                     \
+  F(cuDeviceTotalMem_v2, size_t*, int)                                                          \
+  F(cuDeviceGet, int*, int)                                                                     \
+  F(cuDeviceGetName, char*, int, int)                                                           \
+  F(cuDeviceGetAttribute, int*, int, int)                                                       \
+  F(cuDevicePrimaryCtxRetain, Handle*, int)                                                     \
+  F(cuDevicePrimaryCtxRelease_v2, int)                                                          \
+  F(cuCtxPushCurrent_v2, Handle)                                                                \
+  F(cuCtxPopCurrent_v2, Handle*)                                                                \
+  F(cuMemAlloc_v2, uint64_t*, size_t)                                                           \
+  F(cuMemFree_v2, uint64_t)                                                                     \
+  F(cuMemAllocHost_v2, void**, size_t)                                                          \
+  F(cuMemFreeHost, void*)                                                                       \
+  F(cuMemPoolCreate, Handle*, const PoolProperties*)                                            \
+  F(cuMemPoolDestroy, Handle)                                                                   \
+  F(cuMemPoolSetAttribute, Handle, int, void*)                                                  \
+  F(cuMemPoolGetAttribute, Handle, int, void*)                                                  \
+  F(cuMemPoolTrimTo, Handle, size_t)                                                            \
+  F(cuMemAllocFromPoolAsync, uint64_t*, size_t, Handle, Handle)                                 \
+  F(cuMemFreeAsync, uint64_t, Handle)                                                           \
+  F(cuMemcpyHtoDAsync_v2, uint64_t, const void*, size_t, Handle)                                \
+  F(cuMemcpyDtoHAsync_v2, void*, uint64_t, size_t, Handle)                                      \
+  F(cuMemcpyDtoDAsync_v2, uint64_t, uint64_t, size_t, Handle)                                   \
+  F(cuMemsetD8Async, uint64_t, unsigned char, size_t, Handle)                                   \
+  F(cuModuleLoadData, Handle*, const void*)                                                     \
+  F(cuModuleUnload, Handle)                                                                     \
+  F(cuModuleGetFunction, Handle*, Handle, const char*)                                          \
+  F(cuFuncSetAttribute, Handle, int, int)                                                       \
+  F(cuLaunchKernelEx, const LaunchConfig*, Handle, void**, void**)                              \
+  F(cuTensorMapEncodeTiled, TensorMap*, int, unsigned, void*, const uint64_t*, const uint64_t*, \
+    const unsigned*, const unsigned*, int, int, int, int)                                       \
+  F(cuStreamCreate, Handle*, unsigned)                                                          \
+  F(cuStreamDestroy_v2, Handle)                                                                 \
+  F(cuStreamSynchronize, Handle)                                                                \
+  F(cuStreamWaitEvent, Handle, Handle, unsigned)                                                \
+  F(cuStreamIsCapturing, Handle, int*)                                                          \
+  F(cuEventCreate, Handle*, unsigned)                                                           \
+  F(cuEventDestroy_v2, Handle)                                                                  \
+  F(cuEventRecord, Handle, Handle)                                                              \
+  F(cuEventQuery, Handle)                                                                       \
+  F(cuEventSynchronize, Handle)                                                                 \
+  F(cuEventElapsedTime, float*, Handle, Handle)                                                 \
+  F(cuStreamBeginCapture_v2, Handle, int)                                                       \
+  F(cuStreamEndCapture, Handle, Handle*)                                                        \
+  F(cuGraphCreate, Handle*, unsigned)                                                           \
+  F(cuGraphAddKernelNode_v2, Handle*, Handle, const Handle*, size_t, const KernelNode*)         \
+  F(cuGraphAddMemcpyNode, Handle*, Handle, const Handle*, size_t, const CopyNode*, Handle)      \
+  F(cuGraphAddChildGraphNode, Handle*, Handle, const Handle*, size_t, Handle)                   \
+  F(cuGraphExecKernelNodeSetParams_v2, Handle, Handle, const KernelNode*)                       \
+  F(cuGraphExecMemcpyNodeSetParams, Handle, Handle, const CopyNode*, Handle)                    \
+  F(cuGraphExecChildGraphNodeSetParams, Handle, Handle, Handle)                                 \
+  F(cuGraphDestroy, Handle)                                                                     \
+  F(cuGraphInstantiateWithFlags, Handle*, Handle, uint64_t)                                     \
+  F(cuGraphExecDestroy, Handle)                                                                 \
+  F(cuGraphLaunch, Handle, Handle)                                                              \
+  F(cuGraphConditionalHandleCreate, uint64_t*, Handle, Handle, unsigned, unsigned)              \
+  F(cuGraphAddNode_v2, Handle*, Handle, const Handle*, const Edge*, size_t, ConditionalNode*)   \
   F(cuGraphAddDependencies_v2, Handle, const Handle*, const Handle*, const Edge*, size_t)
 
 namespace hlod::cuda {
@@ -132,6 +142,11 @@ struct KernelNode {
   LaunchShape shape;
   void** parameters = nullptr;
   std::array<Handle, 3> unused{};
+};
+
+// CUtensorMap.
+struct alignas(128) TensorMap {
+  std::array<uint64_t, 16> opaque{};
 };
 
 // CUDA_MEMCPY3D, for one row of device memory.

@@ -187,9 +187,8 @@ class GraphRecorder::Graph : public Recording {
   Status WithKernel(const Node& node, absl::FunctionRef<Status(const KernelNode&)> use) {
     const Outline::Form& form = node.form;
     if (form.kind == Kind::kKernel) {
-      const auto& launch = *static_cast<const KernelLaunch*>(form.operation);
-      KernelArguments arguments(node.inputs, node.outputs, launch.words());
-      return use(launch.AsNode(arguments));
+      return static_cast<const KernelLaunch*>(form.operation)
+          ->AsNode(node.inputs, node.outputs, use);
     }
     // A condition's first test lies in the same graph as the node that reads it.
     const auto [condition, is_new] = conditions_.try_emplace(form.condition);

@@ -4,20 +4,29 @@
 #include <algorithm>
 #include <utility>
 
+#include <absl/container/inlined_vector.h>
+
 #include "support/diagnostic.h"
 
 namespace hlod::cuda {
+namespace {
 
-KernelArguments::KernelArguments(std::span<const DeviceSpan> inputs,
-                                 std::span<const DeviceSpan> outputs,
-                                 std::span<const uint32_t> words)
-    : words_(words.begin(), words.end()) {
-  for (const std::span<const DeviceSpan> spans : {inputs, outputs}) {
-    for (const DeviceSpan& span : spans) addresses_.push_back(span.address);
-  }
-  for (uint64_t& address : addresses_) pointers_.push_back(&address);
-  for (uint32_t& word : words_) pointers_.push_back(&word);
+// Elements are only moved, so their size is all that matters of their type.
+Status Encode(const DriverApi& api, const launch::TensorMap& map, DeviceSpan input,
+              TensorMap& encoded) {
+  const std::vector<unsigned> every_element(map.extents_size(), 1);
+  const int swizzle = map.swizzle_bytes() == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
+                      : map.swizzle_bytes() == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                  : CU_TENSOR_MAP_SWIZZLE_128B;
+  return api.cuTensorMapEncodeTiled(
+      &encoded,
+      map.element_bytes() == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16 : CU_TENSOR_MAP_DATA_TYPE_UINT32,
+      map.extents_size(), Pointer(input, map.offset()), map.extents().data(), map.strides().data(),
+      map.box().data(), every_element.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+      CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
+
+}  // namespace
 
 StatusOr<std::unique_ptr<KernelLaunch>> KernelLaunch::Load(const Context& context,
                                                            const launch::Kernel& kernel, int sm,
@@ -30,6 +39,7 @@ StatusOr<std::unique_ptr<KernelLaunch>> KernelLaunch::Load(const Context& contex
                     .threads = {kernel.threads(), 1, 1},
                     .shared_bytes = kernel.dynamic_shared_bytes()};
   launch->words_.assign(kernel.arguments().begin(), kernel.arguments().end());
+  launch->tensor_maps_.assign(kernel.tensor_maps().begin(), kernel.tensor_maps().end());
   launch->starts_early_ = early_launch && kernel.starts_early();
   if (kernel.dynamic_shared_bytes() == 0) return launch;
 
@@ -70,17 +80,34 @@ Status KernelLaunch::LoadCode(const std::string& name, int sm, std::string_view 
 
 Status KernelLaunch::Launch(std::span<const DeviceSpan> inputs,
                             std::span<const DeviceSpan> outputs) {
-  KernelArguments arguments(inputs, outputs, words_);
   const LaunchAttribute start_early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 1};
   const LaunchConfig config = {.shape = shape_,
                                .stream = context_.stream,
                                .attributes = &start_early,
                                .attribute_count = starts_early_ ? 1u : 0u};
-  return context_.api.cuLaunchKernelEx(&config, code_.function(), arguments.pointers(), nullptr);
+  return AsNode(inputs, outputs, [&](const KernelNode& node) {
+    return context_.api.cuLaunchKernelEx(&config, node.function, node.parameters, nullptr);
+  });
 }
 
-KernelNode KernelLaunch::AsNode(KernelArguments& arguments) const {
-  return {.function = code_.function(), .shape = shape_, .parameters = arguments.pointers()};
+Status KernelLaunch::AsNode(std::span<const DeviceSpan> inputs, std::span<const DeviceSpan> outputs,
+                            absl::FunctionRef<Status(const KernelNode&)> use) const {
+  // They lie side by side, since a kernel may declare all of them as one table.
+  absl::InlinedVector<uint64_t, 16> addresses;
+  for (const std::span<const DeviceSpan> spans : {inputs, outputs}) {
+    for (const DeviceSpan& span : spans) addresses.push_back(span.address);
+  }
+  absl::InlinedVector<void*, 32> parameters;
+  for (uint64_t& address : addresses) parameters.push_back(&address);
+  absl::InlinedVector<uint32_t, 16> words(words_.begin(), words_.end());
+  for (uint32_t& word : words) parameters.push_back(&word);
+  std::vector<TensorMap> maps(tensor_maps_.size());
+  for (size_t i = 0; i < maps.size(); ++i) {
+    RETURN_IF_ERROR(
+        Encode(context_.api, tensor_maps_[i], inputs[tensor_maps_[i].input()], maps[i]));
+    parameters.push_back(&maps[i]);
+  }
+  return use({.function = code_.function(), .shape = shape_, .parameters = parameters.data()});
 }
 
 }  // namespace hlod::cuda

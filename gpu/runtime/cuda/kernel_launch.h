@@ -5,27 +5,11 @@
 #include <string>
 #include <vector>
 
-#include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 
 #include "gpu/runtime/cuda/context.h"
 
 namespace hlod::cuda {
-
-// A launch's parameters, as the driver takes them.
-class KernelArguments {
- public:
-  KernelArguments(std::span<const DeviceSpan> inputs, std::span<const DeviceSpan> outputs,
-                  std::span<const uint32_t> words);
-  KernelArguments(const KernelArguments&) = delete;
-
-  void** pointers() { return pointers_.data(); }
-
- private:
-  // They lie side by side, since a kernel may declare all of them as one table.
-  absl::InlinedVector<uint64_t, 16> addresses_;
-  absl::InlinedVector<uint32_t, 16> words_;
-  absl::InlinedVector<void*, 32> pointers_;
-};
 
 // All of its functions, and its destructor, need the context to be current.
 class KernelLaunch : public DeviceOperation {
@@ -40,9 +24,9 @@ class KernelLaunch : public DeviceOperation {
   std::string why_ptx() const override { return why_ptx_; }
   bool starts_early() const override { return starts_early_; }
 
-  std::span<const uint32_t> words() const { return words_; }
-  // The same launch as a node of a graph. It points into `arguments`.
-  KernelNode AsNode(KernelArguments& arguments) const;
+  // The same launch as a node of a graph. Its parameters last only during the call of `use`.
+  Status AsNode(std::span<const DeviceSpan> inputs, std::span<const DeviceSpan> outputs,
+                absl::FunctionRef<Status(const KernelNode&)> use) const;
 
  private:
   explicit KernelLaunch(const Context& context) : context_(context) {}
@@ -53,6 +37,7 @@ class KernelLaunch : public DeviceOperation {
   Kernel code_;
   LaunchShape shape_;
   std::vector<uint32_t> words_;  // The arguments after the addresses.
+  std::vector<launch::TensorMap> tensor_maps_;
   std::string why_ptx_;
   bool starts_early_ = false;
 };

@@ -79,10 +79,10 @@ TEST(ArtifactTest, SaysWhatIsWrong) {
   EXPECT_THAT(ReadArtifact(bytes).status(),
               StatusIs(StatusCode::kDataLoss,
                        "the artifact is damaged: the section at byte 64 fails its checksum"));
-  bytes[8] = 3;
+  bytes[8] = 4;
   EXPECT_THAT(ReadArtifact(bytes).status(),
               StatusIs(StatusCode::kFailedPrecondition,
-                       "the artifact has format version 3, and this hlod reads versions up to 2"));
+                       "the artifact has format version 4, and this hlod reads versions up to 3"));
 }
 
 TEST(ArtifactTest, ValidatesAPlanWhoseChecksumsAreRight) {

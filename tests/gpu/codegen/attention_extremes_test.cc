@@ -307,7 +307,7 @@ void ExpectAsGood(const Literal& got, const Literal& unfused, const Literal& sai
 // must.
 double Rounding(const Case& c) {
   // Tensor cores may truncate every sum, of which there are three for each key.
-  const double truncation = EnvironmentAsksForWorstCase() ? 3 * c.keys * 0x1p-24 : 0;
+  const double truncation = EmulatorOptions().worst_case ? 3 * c.keys * 0x1p-24 : 0;
   if (c.type == "f32") return c.queries == 1 ? 0x1p-19 + truncation : 0x1p-10;
   return c.type == "bf16" ? 0x1p-9 : 0x1p-12;
 }

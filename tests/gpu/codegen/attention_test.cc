@@ -33,13 +33,16 @@ void ExpectAccurate(const Case& c, const Target& target) {
   wide.type = wide.softmax_type = "f64";
   const auto exact = EvaluateLeaves(ParseOrDie(Text(wide)), wide_arguments);
   const auto plain = EvaluateLeaves(module, arguments);
-  const auto got = Emulate(*compiled, arguments);
   ASSERT_TRUE(exact.ok() && plain.ok());
-  ASSERT_TRUE(got.ok()) << got.status();
-  for (size_t i = 0; i < got->size(); ++i) {
-    const double usual = c.type == "f32" ? 0x1p-11 : RelativeError((*plain)[i], (*exact)[i]);
-    ASSERT_LT(usual, 0.05) << "result " << i;
-    EXPECT_LE(RelativeError((*got)[i], (*exact)[i]), 2 * usual) << "result " << i;
+  for (const EmulatorOptions& form : EachForm(*compiled)) {
+    SCOPED_TRACE(form.portable_kernels ? "portable" : "as it is");
+    const auto got = Emulate(*compiled, arguments, form);
+    ASSERT_TRUE(got.ok()) << got.status();
+    for (size_t i = 0; i < got->size(); ++i) {
+      const double usual = c.type == "f32" ? 0x1p-11 : RelativeError((*plain)[i], (*exact)[i]);
+      ASSERT_LT(usual, 0.05) << "result " << i;
+      EXPECT_LE(RelativeError((*got)[i], (*exact)[i]), 2 * usual) << "result " << i;
+    }
   }
 }
 
@@ -451,11 +454,11 @@ TEST(AttentionTest, SkipsMaskedTilesAndCountsTheRest) {
     bytes += traffic.global_bytes_read + traffic.global_bytes_written;
   };
   ASSERT_TRUE(Emulate(*compiled, NormalArguments(module), {.on_launch = keep}).ok());
-  // Of eight blocks of 64 queries, the first visits one tile of 64 keys and values, the others two.
-  // Of every other value a block reads only its size, which a reduction has found.
-  constexpr int64_t kSizesRead = (8 * 4096 - 15 * 64) * 2;
+  // Of four blocks of 128 queries, the first visits two tiles of 64 keys and values, the others
+  // three. Of every other value a block reads only its size, which a reduction has found.
+  constexpr int64_t kSizesRead = (4 * 4096 - 11 * 64) * 2;
   EXPECT_THAT(StepKinds(compiled->plan), testing::ElementsAre("rows", "attention"));
-  EXPECT_EQ(traffic.global_bytes_read, (512 + 15 * 64 * 2) * 128 * 2 + kSizesRead);
+  EXPECT_EQ(traffic.global_bytes_read, (512 + 11 * 64 * 2) * 128 * 2 + kSizesRead);
   // So small an array counts once.
   EXPECT_EQ(compiled->plan.bytes_moved(), bytes - kSizesRead + 4096 * 2);
   EXPECT_EQ(traffic.bank_conflicts, 0);

@@ -1,6 +1,7 @@
 // Compiles a module, runs it on the emulator, and compares the results with the evaluator's.
 #include "tests/gpu/codegen/harness.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -156,6 +157,11 @@ std::vector<Literal> NormalArguments(const Module& module, uint64_t seed) {
   return Arguments(module, seed, true);
 }
 
+std::vector<EmulatorOptions> EachForm(const Compiled& compiled) {
+  if (std::ranges::none_of(compiled.plan.kernels(), &launch::Kernel::has_portable)) return {{}};
+  return {{.portable_kernels = false}, {.portable_kernels = true}};
+}
+
 StatusOr<std::vector<Literal>> Emulate(const Compiled& compiled,
                                        const std::vector<Literal>& arguments,
                                        EmulatorOptions options) {
@@ -207,10 +213,14 @@ testing::AssertionResult Agrees(const Module& module, const Compiled& compiled,
                                 const std::vector<Literal>& arguments, double tolerance) {
   const StatusOr<std::vector<Literal>> want = EvaluateLeaves(module, arguments);
   if (!want.ok()) return testing::AssertionFailure() << "the evaluator failed: " << want.status();
-  const testing::AssertionResult emulated =
-      Compare("the emulator", Emulate(compiled, arguments), *want, tolerance);
+  for (const EmulatorOptions& form : EachForm(compiled)) {
+    testing::AssertionResult emulated =
+        Compare(form.portable_kernels ? "the emulator, in the portable form" : "the emulator",
+                Emulate(compiled, arguments, form), *want, tolerance);
+    if (!emulated) return emulated;
+  }
   Device* const gpu = LocalGpu();
-  if (!emulated || gpu == nullptr || gpu->sm() < compiled.plan.sm()) return emulated;
+  if (gpu == nullptr || gpu->sm() < compiled.plan.sm()) return testing::AssertionSuccess();
   return Compare("the GPU", RunArtifact(*gpu, compiled.artifact, arguments), *want, tolerance);
 }
 

@@ -48,6 +48,9 @@ std::vector<Literal> SmallArguments(const Module& module, uint64_t seed = 1);
 // Likewise, but floats follow the standard normal distribution.
 std::vector<Literal> NormalArguments(const Module& module, uint64_t seed = 1);
 
+// The options for each form of its kernels: Hopper's own, and the portable one if there is one.
+std::vector<EmulatorOptions> EachForm(const Compiled& compiled);
+
 // Both give the leaves of the result.
 StatusOr<std::vector<Literal>> Emulate(const Compiled& compiled,
                                        const std::vector<Literal>& arguments,
@@ -60,7 +63,8 @@ StatusOr<std::vector<Literal>> EvaluateLeaves(const Module& module,
 double RelativeError(const Literal& got, const Literal& want);
 
 // Whether the compiled module gives what the evaluator gives: the same numbers, or with a tolerance
-// a RelativeError within it. It runs on the emulator, and also on the GPU if there is one.
+// a RelativeError within it. It runs on the emulator in each form, and also on the GPU if there is
+// one.
 testing::AssertionResult Agrees(const Module& module, const Compiled& compiled,
                                 const std::vector<Literal>& arguments, double tolerance = 0);
 

@@ -124,7 +124,8 @@ TEST(ProductKindsTest, LongSumsTakeWideTiles) {
                                "{1}[120,760] dot(x, w), {2}",
                                type, result, kDims));
     ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, options));
-    EXPECT_EQ(compiled.plan.kernels(0).blocks(), 3);
+    const launch::Kernel& kernel = compiled.plan.kernels(0);
+    EXPECT_EQ((kernel.has_portable() ? kernel.portable() : kernel).blocks(), 3);
     EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module)));
   }
 }

@@ -58,3 +58,5 @@ hlod_test(cuda libhlod hlod_cuda hlod_mock_cuda hlod_test_programs)
 target_link_options(cuda_test PRIVATE "LINKER:--export-dynamic-symbol=cu*")
 target_compile_definitions(cuda_test PRIVATE CUDNN="${HLOD_FILE_libcudnn.so.9}"
                                              PTXAS="${HLOD_FILE_ptxas}")
+target_compile_definitions(cuda_test PRIVATE
+                           FIXTURES="${PROJECT_SOURCE_DIR}/tests/gpu/artifact/fixtures")

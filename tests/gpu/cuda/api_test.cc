@@ -31,6 +31,7 @@ using hlod::cuda::LaunchConfig;
 using hlod::cuda::MatmulAlgorithm;
 using hlod::cuda::MatmulChoice;
 using hlod::cuda::PoolProperties;
+using hlod::cuda::TensorMap;
 
 // Whether a value of one type can be passed for the other.
 template <typename Ours, typename Theirs>
@@ -81,6 +82,7 @@ TEST(ApiTest, FunctionsHaveNvidiasParameters) {
 }
 
 TEST(ApiTest, StructuresHaveNvidiasLayout) {
+  EXPECT_GE(alignof(TensorMap), alignof(CUtensorMap));
   EXPECT_EQ(offsetof(ConditionalNode, condition), offsetof(CUgraphNodeParams, conditional.handle));
   EXPECT_EQ(offsetof(ConditionalNode, type), offsetof(CUgraphNodeParams, conditional.type));
   EXPECT_EQ(offsetof(ConditionalNode, body_count), offsetof(CUgraphNodeParams, conditional.size));

@@ -50,7 +50,8 @@ TEST_F(CudaDeviceTest, TakesItsMechanismsFromTheEnvironment) {
   for (const auto& [variable, mechanism] :
        {std::pair{"HLOD_EARLY_LAUNCH", &Mechanisms::early_launch},
         {"HLOD_CONDITIONAL_NODES", &Mechanisms::conditional_nodes},
-        {"HLOD_PARALLEL_BRANCHES", &Mechanisms::parallel_branches}}) {
+        {"HLOD_PARALLEL_BRANCHES", &Mechanisms::parallel_branches},
+        {"HLOD_PORTABLE_KERNELS", &Mechanisms::portable_kernels}}) {
     for (const std::string value : {"1", "0", ""}) {
       setenv(variable, value.c_str(), 1);
       EXPECT_EQ(CudaDevice::Open().value()->mechanisms().*mechanism, value == "1") << variable;

@@ -39,6 +39,7 @@ std::string FormOf(std::string_view mnemonic) {
     if (std::ranges::count(kUnseen, word) != 0) continue;
     if (word == "global" && form == "atom") continue;
     if (word == "red" && form.empty()) word = "atom";
+    if (word == "barrier") word = "bar";
     if (word == "shared::cta") word = "shared";
     form.append(form.empty() ? "" : ".").append(word);
   }

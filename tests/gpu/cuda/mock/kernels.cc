@@ -1,8 +1,11 @@
 // The driver's modules and launches, and the faults that can be planted in them.
 
+#include <algorithm>
 #include <chrono>
+#include <cstring>
 #include <thread>
 
+#include "gpu/emulator/machine/tensor_map.h"
 #include "gpu/emulator/parser.h"
 #include "tests/gpu/cuda/mock/driver.h"
 
@@ -16,16 +19,26 @@ struct CUfunc_st {
   std::string name;
   std::string ptx;
   int shared_bytes_allowed = 48 << 10;
-  // These two are made at the first launch. hlod launches a function in only one shape,
+  // These are made at the first launch. hlod launches a function in only one shape,
   // and with only one set of arguments.
   std::shared_ptr<hlod::DeviceOperation> operation;
   std::vector<uint64_t> parameter_bytes;
+  size_t tensor_maps = 0;  // They follow those parameters.
 };
 struct CUmod_st {
   CUfunc_st function;
 };
 
 namespace {
+
+// What the mock keeps in a CUtensorMap.
+struct EncodedMap {
+  uint64_t address;
+  uint32_t element_bytes, swizzle_bytes, rank;
+  std::array<uint32_t, 5> extents, box;
+  std::array<uint64_t, 4> strides;
+};
+static_assert(sizeof(EncodedMap) <= sizeof(CUtensorMap));
 
 template <typename T>
 T Parameter(void** parameters, int i) {
@@ -45,7 +58,31 @@ MockGpu::Task SetConditionTask(void** p) {
   };
 }
 
+// The emulator takes a map's address as an offset from one of the pointers.
+hlod::launch::TensorMap Decode(const EncodedMap& encoded, const CUfunc_st& function,
+                               void** parameters) {
+  hlod::launch::TensorMap map;
+  map.set_offset(encoded.address);
+  for (size_t i = 0; i < function.parameter_bytes.size(); ++i) {
+    if (function.parameter_bytes[i] != sizeof(uint64_t)) continue;
+    const uint64_t offset = encoded.address - Parameter<uint64_t>(parameters, i);
+    if (offset >= map.offset()) continue;
+    map.set_input(i);
+    map.set_offset(offset);
+  }
+  map.set_element_bytes(encoded.element_bytes);
+  map.set_swizzle_bytes(encoded.swizzle_bytes);
+  for (uint32_t axis = 0; axis < encoded.rank; ++axis) {
+    map.add_extents(encoded.extents[axis]);
+    map.add_box(encoded.box[axis]);
+    if (axis > 0) map.add_strides(encoded.strides[axis - 1]);
+  }
+  return map;
+}
+
 Status Prepare(CUfunc_st& function, const CUDA_KERNEL_NODE_PARAMS& launch) {
+  function.parameter_bytes.clear();
+  function.tensor_maps = 0;
   hlod::launch::Kernel kernel;
   kernel.set_name(function.name);
   kernel.set_blocks(launch.gridDimX);
@@ -54,9 +91,15 @@ Status Prepare(CUfunc_st& function, const CUDA_KERNEL_NODE_PARAMS& launch) {
   kernel.set_dynamic_shared_bytes(launch.sharedMemBytes);
   ASSIGN_OR_RETURN(const auto program, hlod::emulator::ParsePtx(function.ptx));
   for (const auto& variable : program.layout(hlod::emulator::Space::kParam).variables) {
+    const int place = function.parameter_bytes.size() + function.tensor_maps;
+    if (variable.address % hlod::emulator::kTensorMapAlignment == 0) {
+      *kernel.add_tensor_maps() =
+          Decode(Parameter<EncodedMap>(launch.kernelParams, place), function, launch.kernelParams);
+      ++function.tensor_maps;
+      continue;
+    }
     if (variable.bytes == sizeof(uint32_t))
-      kernel.add_arguments(
-          Parameter<uint32_t>(launch.kernelParams, function.parameter_bytes.size()));
+      kernel.add_arguments(Parameter<uint32_t>(launch.kernelParams, place));
     function.parameter_bytes.push_back(variable.bytes);
   }
   ASSIGN_OR_RETURN(function.operation,
@@ -98,7 +141,7 @@ MockGpu::Task KernelTask(const CUDA_KERNEL_NODE_PARAMS& launch) {
   RULE(launch.sharedMemBytes <= function.shared_bytes_allowed);
   RULE(launch.extra == nullptr && launch.kern == nullptr);
   if (function.name == "set_condition") return SetConditionTask(launch.kernelParams);
-  if (function.operation == nullptr) {
+  if (function.operation == nullptr || function.tensor_maps != 0) {
     if (Status status = Prepare(function, launch); !status.ok()) return [=] { return status; };
   }
   // The driver copies each parameter by the size that the PTX declares, and so a table whole.
@@ -146,6 +189,25 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   RULE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
   if (value > Gpu().shared_bytes) return CUDA_ERROR_INVALID_VALUE;
   return Give(&function->shared_bytes_allowed, value);
+}
+CUresult cuTensorMapEncodeTiled(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank,
+                                void* address, const cuuint64_t* extents, const cuuint64_t* strides,
+                                const cuuint32_t* box, const cuuint32_t* steps,
+                                CUtensorMapInterleave interleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion /*promotion*/,
+                                CUtensorMapFloatOOBfill fill) {
+  RULE(Gpu().sm >= 90 && reinterpret_cast<uintptr_t>(map) % alignof(CUtensorMap) == 0);
+  RULE(type == CU_TENSOR_MAP_DATA_TYPE_UINT16 || type == CU_TENSOR_MAP_DATA_TYPE_UINT32);
+  RULE(interleave == CU_TENSOR_MAP_INTERLEAVE_NONE && fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  RULE(swizzle >= CU_TENSOR_MAP_SWIZZLE_32B && swizzle <= CU_TENSOR_MAP_SWIZZLE_128B);
+  RULE(rank >= 1 && rank <= 5 && std::count(steps, steps + rank, 1) == rank);
+  EncodedMap encoded = {reinterpret_cast<uint64_t>(address),
+                        type == CU_TENSOR_MAP_DATA_TYPE_UINT16 ? 2u : 4u, 16u << swizzle, rank};
+  std::copy_n(extents, rank, encoded.extents.begin());
+  std::copy_n(box, rank, encoded.box.begin());
+  std::copy_n(strides, rank - 1, encoded.strides.begin());
+  std::memcpy(map, &encoded, sizeof encoded);
+  return Count("tensor maps");
 }
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters,
                           void** extra) {

@@ -37,8 +37,8 @@ std::vector<std::pair<std::string, std::string>> KnownKernels() {
     if (!word.ends_with(".hlox")) continue;
     const std::string bytes = ReadFile(word).value_or("");
     const Artifact artifact = ReadArtifact(bytes, Gpu().sm).value_or(Artifact());
-    for (const auto& [ptx, cubin] : artifact.kernels) {
-      if (!cubin.empty()) kernels.emplace_back(cubin, ptx);
+    for (const KernelCode& code : artifact.kernels) {
+      if (!code.cubin.empty()) kernels.emplace_back(code.cubin, code.ptx);
     }
   }
   return kernels;
