@@ -124,7 +124,7 @@ std::string Describe(const Artifact& artifact) {
 
 Json StepAsJson(const Artifact& artifact, const TimelineStep& placed) {
   const launch::Step& step = *placed.step;
-  Json json = {{"action", ActionName(step)},
+  Json json = {{"action", step.has_loop() ? "loop" : ActionName(step)},
                {"depth", placed.depth},
                {"runs", placed.runs ? Json(*placed.runs) : Json()},
                {"bytes_moved", step.bytes_moved()}};

@@ -65,19 +65,19 @@ int64_t NodeCost(const Graph& graph, const Node& node) {
   return OperationCost(opcode, type);
 }
 
-int64_t PointCost(const Kernel& kernel, AccessCosts accesses, VariableSet variables) {
+int64_t PointCost(const Kernel& kernel, int64_t access, VariableSet variables) {
   int64_t cost = 0;
   const auto add = [&](VariableSet own, int64_t instructions) {
     if ((own & variables) == variables) cost += instructions;
   };
   for (const NodeId id : kernel.graph.Reachable(Roots(kernel))) {
     const Node& node = kernel.graph[id];
-    if (node.kind == Node::kOp) add(node.variables, OperationCost(node.opcode, node.type));
-    if (node.kind == Node::kFma) add(node.variables, 1);
-    if (node.kind == Node::kLoad) add(node.variables, accesses.load);
+    if (node.kind == Node::kOp || node.kind == Node::kFma)
+      add(node.variables, NodeCost(kernel.graph, node));
+    if (node.kind == Node::kLoad) add(node.variables, access);
   }
   for (const Store& store : kernel.stores)
-    add(kernel.graph.indices().VariablesOf(store.index), accesses.store);
+    add(kernel.graph.indices().VariablesOf(store.index), access);
   return cost;
 }
 

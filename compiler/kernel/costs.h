@@ -1,4 +1,4 @@
-// What the passes and the planner take work to cost. No GPU has measured any of it.
+// How many instructions operations take, which the model of time and the limits on code rest on.
 #pragma once
 
 #include <cstdint>
@@ -13,17 +13,8 @@ int64_t OperationCost(Opcode opcode, Type type);
 // The same for a node that is one, with the quicker forms that its accuracy allows.
 int64_t NodeCost(const Graph& graph, const Node& node);
 
-// The instructions that a load and a store count for.
-struct AccessCosts {
-  int64_t load = 0;
-  int64_t store = 0;
-};
-
-// Those of one point of the kernel, or of the part of it that depends on all of `variables`.
-int64_t PointCost(const Kernel& kernel, AccessCosts accesses, VariableSet variables = 0);
-
-// The price of a launch, in the unit of each decision that weighs one.
-inline constexpr double kMultiplicationsOfALaunch = 40 << 10;  // On one multiprocessor.
-inline constexpr int64_t kPointsOfALaunch = 1 << 18;           // Of an elementwise kernel.
+// Those of one point of the kernel, or of the part of it that depends on all of `variables`. A load
+// or a store counts for `access`, which is more than one where it cannot share its address.
+int64_t PointCost(const Kernel& kernel, int64_t access, VariableSet variables = 0);
 
 }  // namespace hlod

@@ -17,24 +17,6 @@ constexpr size_t kMaxPointers = 448;
 constexpr size_t kMaxCopies = 128;
 constexpr int64_t kManyBlocks = 128;
 
-// One launch that does the work of several steps with equal kernels.
-DraftStep Together(std::span<const DraftStep* const> steps) {
-  const KernelStep& each = *steps[0]->as<KernelStep>();
-  Kernel kernel = each.kernel->portable.empty() ? *each.kernel : each.kernel->portable[0];
-  kernel.copies = std::ssize(steps);
-  DraftStep all{KernelStep(std::move(kernel), each.extents)};
-  for (const DraftStep* step : steps) {
-    std::ranges::copy(step->inputs, back_inserter(all.inputs));
-    std::ranges::copy(step->outputs, back_inserter(all.outputs));
-    std::ranges::copy(step->shareable, back_inserter(all.shareable));
-    std::ranges::copy(step->origins, back_inserter(all.origins));
-    all.bytes_moved += step->bytes_moved;
-  }
-  std::erase_if(all.shareable,
-                [&](const auto& pair) { return std::ranges::count(all.inputs, pair.first) > 1; });
-  return all;
-}
-
 class Orderer {
  public:
   Orderer(Tasks& tasks, const Draft& draft, const BufferIds& results)
@@ -215,6 +197,23 @@ class Orderer {
 };
 
 }  // namespace
+
+DraftStep Together(std::span<const DraftStep* const> steps) {
+  const KernelStep& each = *steps[0]->as<KernelStep>();
+  Kernel kernel = each.kernel->portable.empty() ? *each.kernel : each.kernel->portable[0];
+  kernel.copies = std::ssize(steps);
+  DraftStep all{KernelStep(std::move(kernel), each.extents)};
+  for (const DraftStep* step : steps) {
+    std::ranges::copy(step->inputs, back_inserter(all.inputs));
+    std::ranges::copy(step->outputs, back_inserter(all.outputs));
+    std::ranges::copy(step->shareable, back_inserter(all.shareable));
+    std::ranges::copy(step->origins, back_inserter(all.origins));
+    all.bytes_moved += step->bytes_moved;
+  }
+  std::erase_if(all.shareable,
+                [&](const auto& pair) { return std::ranges::count(all.inputs, pair.first) > 1; });
+  return all;
+}
 
 DraftSequence OrderTasks(Tasks& tasks, const Draft& draft, const BufferIds& results) {
   return Orderer(tasks, draft, results).Order();

@@ -4,6 +4,7 @@
 #include "compiler/passes/core.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/plan/computation_planner.h"
+#include "compiler/plan/copies.h"
 #include "compiler/plan/draft/printer.h"
 #include "compiler/plan/draft/verifier.h"
 #include "compiler/plan/fusion/deciding_values.h"
@@ -110,6 +111,7 @@ StatusOr<Plan> MakePlan(Module module, const ModuleConfig& config, const Target&
   if (checks.verify)
     RETURN_IF_ERROR(VerifyDraft(draft, entry.steps, boundary.results, target, homes));
 
+  JoinCopies(draft, homes, target, entry.steps);
   RETURN_IF_ERROR(WritePlan(draft, entry.steps, homes, target, plan));
   return plan;
 }

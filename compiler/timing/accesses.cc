@@ -180,7 +180,8 @@ double AccessCounter::CountStream(const Stream& stream, const Rates& rates,
   traffic.needed += sweep_.is_phase ? once : asked;
   traffic.once += once;
   if (stream.returns) traffic.again += bytes;
-  return bytes;
+  // What every trip of a loop reads stays in the L1 cache.
+  return sweep_.is_phase && !stream.writes && span <= kNearCacheBytes ? 0 : bytes;
 }
 
 void AccessCounter::Finish(const Rates& rates, Work& work, ThreadWork& thread) {

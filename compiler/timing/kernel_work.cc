@@ -98,14 +98,7 @@ Work WorkOf(const Kernel& kernel, const Dims& extents, const Target& target) {
 }
 
 int64_t PointInstructions(const Kernel& kernel) {
-  int64_t instructions = 0;
-  for (const NodeId id : kernel.graph.Reachable(Roots(kernel))) {
-    const Node& node = kernel.graph[id];
-    if (node.kind == Node::kOp || node.kind == Node::kFma)
-      instructions += NodeCost(kernel.graph, node);
-    if (node.kind == Node::kLoad) ++instructions;
-  }
-  return std::max<int64_t>(instructions, 1);
+  return std::max<int64_t>(PointCost(kernel, 1), 1);
 }
 
 double KernelUs(const Kernel& kernel, const Dims& extents, const Target& target) {

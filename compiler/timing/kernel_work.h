@@ -14,7 +14,7 @@ Work WorkOf(const Kernel& kernel, const Dims& extents, const Target& target);
 // Its time with nothing in the cache, for choosing between schedules.
 double KernelUs(const Kernel& kernel, const Dims& extents, const Target& target);
 
-// The instructions of its loads and operations at one point, whatever its schedule will be.
+// The instructions of its accesses and operations at one point, whatever its schedule will be.
 int64_t PointInstructions(const Kernel& kernel);
 
 }  // namespace hlod::timing

@@ -116,6 +116,15 @@ void Count(LaunchCounter& launch, const WarpSortSchedule& schedule) {
   launch.AddInstructions(stores * 8 * launch.kernel.stores.size());
   launch.round_trips += schedule.merges != 0 ? 0.5 : stores / 2;
   for (const Store& store : launch.kernel.stores) {
+    // A warp's loads fall anywhere in its rows, and a thread's stores follow one another.
+    const double width = ByteWidth(launch.kernel.graph[store.value].type);
+    const double requests = launch.threads / kWarpSize * stores;
+    const double row_bytes = width * schedule.length * kWarpSize / schedule.team;
+    const double stored = schedule.merges != 0 ? 2 * width : width;
+    launch.work.sectors +=
+        requests * (0.8 * std::min<double>(row_bytes / kSectorBytes, kWarpSize) + stored);
+    launch.work.request_cycles +=
+        requests * (std::min<double>(row_bytes / kLineBytes, kWarpSize) + stored / 4);
     launch.work.arrays[launch.kernel.inputs + store.output] = Traffic::Of(
         1.0 * schedule.rows * schedule.kept * ByteWidth(launch.kernel.graph[store.value].type));
   }

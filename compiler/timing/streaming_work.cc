@@ -1,6 +1,7 @@
 // The work of the schedules that stream through memory: elementwise kernels, reductions and scans.
 #include <algorithm>
 
+#include "compiler/kernel/transcribe.h"
 #include "compiler/timing/launch_counter.h"
 
 namespace hlod::timing {
@@ -58,6 +59,22 @@ void AddPasses(LaunchCounter& launch, const Sweep& whole, int64_t turns, double 
   if (turns > 1) launch.AddInstructions(kLoopInstructions * turns);
 }
 
+// A thread's place in its row is a constant, and most of the graph folds away for each.
+void CountShortRows(LaunchCounter& launch, const ElementwiseSchedule& schedule) {
+  const Dims extents = {schedule.elements / schedule.vector};
+  Kernel rows{.inputs = launch.kernel.inputs, .outputs = launch.kernel.outputs};
+  const Index row = rows.graph.indices().NewVariable(extents[0]);
+  for (int64_t i = 0; i < schedule.vector; ++i)
+    Transcribe(launch.kernel, rows, {{row * schedule.vector + i}}, [](MemoryAccess&) {});
+  LaunchCounter by_rows{rows,         extents,        launch.target,
+                        launch.rates, launch.threads, std::move(launch.work)};
+  AddStream(by_rows, by_rows.WholeGraph(), 1, 1, 0);
+  launch.work = std::move(by_rows.work);
+  launch.round_trips += by_rows.round_trips;
+  launch.cycles += by_rows.cycles;
+  launch.registers = by_rows.registers;
+}
+
 // A team scans one tile in each of its turns.
 void CountScan(LaunchCounter& launch, const ScanSchedule& scan, double turns) {
   const double points = scan.vector * scan.unroll;
@@ -91,6 +108,7 @@ void CountLookBack(LaunchCounter& launch, double warps, double words) {
 }  // namespace
 
 void Count(LaunchCounter& launch, const ElementwiseSchedule& schedule) {
+  if (!std::has_single_bit<uint64_t>(schedule.vector)) return CountShortRows(launch, schedule);
   Sweep sweep = launch.WholeGraph();
   sweep.each[0] = schedule.vector * schedule.unroll;
   sweep.vector = schedule.vector;
@@ -175,6 +193,9 @@ void Count(LaunchCounter& launch, const ColumnSchedule& schedule) {
   launch.AddSharedAccesses(schedule.vector * pooled * launch.TotalWords());
   // The top threads add up the others' totals one by one.
   launch.cycles += (schedule.depth - 1) * kSharedRoundTripCycles;
+  launch.work.instructions +=
+      1.0 * launch.kernel.blocks * RoundUp(schedule.lanes, kWarpSize) * (schedule.depth - 1) *
+      (kLoopInstructions + schedule.vector * (launch.CombinerInstructions() + launch.TotalWords()));
 }
 
 void Count(LaunchCounter& launch, const WindowSchedule& schedule) {

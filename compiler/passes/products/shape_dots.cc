@@ -4,6 +4,7 @@
 #include "compiler/kernel/graph.h"
 #include "compiler/kernel/product_shapes.h"
 #include "compiler/kernel/schedule.h"
+#include "compiler/kernel/views.h"
 #include "compiler/passes/expand/expand.h"
 #include "compiler/passes/products/byte_matmul.h"
 #include "compiler/passes/products/loop_dots.h"
@@ -14,13 +15,39 @@
 namespace hlod::passes {
 namespace {
 
+// Whether the operand's last dimension is not its array's.
+bool IsTransposed(const Instruction& operand) {
+  const Instruction& source = SkipReshapes(operand);
+  return source.opcode == Opcode::kTranspose &&
+         source.list(Attr::kDimensions).back() != source.shape.rank() - 1;
+}
+
 Instruction* AsReduction(const Instruction& dot, Builder& b) {
+  constexpr int64_t kUnrolledTerms = 8;
+  constexpr int64_t kLongRow = 1 << 14;
   const Dims& dims = dot.dims();
-  const Dims all = {dims[0], dims[1], dot.operands[0]->dims()[2], dims[2]};
+  const int64_t k = dot.operands[0]->dims()[2];
+  const Dims all = {dims[0], dims[1], k, dims[2]};
   const Type type = ComputeType(dot.type());
   Instruction* lhs = b.Broadcast(b.Convert(dot.operands[0], type), all, {0, 1, 2});
   Instruction* rhs = b.Broadcast(b.Convert(dot.operands[1], type), all, {0, 2, 3});
-  return b.Convert(b.Sum(b.Mul(lhs, rhs), {2}), dot.type());
+  if (k <= kUnrolledTerms && IsFloat(type)) {
+    Instruction* sum = b.Broadcast(b.Scalar(type, 0), dims);
+    for (int64_t i = 0; i < k; ++i) {
+      const auto term = [&](Instruction* x) {
+        return b.Reshape(b.Slice(x, {0, 0, i, 0}, {dims[0], dims[1], i + 1, dims[2]}), dims);
+      };
+      sum = b.Add(Opcode::kFma, sum->shape, {term(lhs), term(rhs), sum});
+    }
+    return b.Convert(sum, dot.type());
+  }
+  Instruction* terms = b.Mul(lhs, rhs);
+  // Long lines are cut into pieces, which have to lie as the matrix does.
+  if (k > kLongRow && dims[2] == 1 && IsTransposed(*dot.operands[0]))
+    return b.Convert(b.Sum(b.Transpose(terms, {0, 2, 1, 3}), {1}), dot.type());
+  if (k > kLongRow && dims[1] == 1 && IsTransposed(*dot.operands[1]))
+    return b.Convert(b.Sum(b.Transpose(terms, {0, 1, 3, 2}), {3}), dot.type());
+  return b.Convert(b.Sum(terms, {2}), dot.type());
 }
 
 Status MakeReductions(Module& core, Computation& computation) {

@@ -1,6 +1,10 @@
 // Unrolls short reductions, and brings the others onto one axis.
 #include <algorithm>
 
+#include <absl/container/flat_hash_set.h>
+
+#include "compiler/kernel/costs.h"
+#include "compiler/kernel/fusible.h"
 #include "compiler/kernel/schedule.h"
 #include "compiler/kernel/views.h"
 #include "compiler/passes/shaping/shaping.h"
@@ -8,6 +12,7 @@
 #include "compiler/rewrite/reducer.h"
 #include "compiler/rewrite/rewrite.h"
 #include "compiler/rewrite/values.h"
+#include "compiler/timing/work.h"
 
 namespace hlod::passes {
 namespace {
@@ -63,17 +68,48 @@ bool IsOverPairs(const Instruction& input, int64_t elements) {
   return pending.empty();
 }
 
+// What one multiprocessor would take for a line, with the work that its kernel is likely to take
+// on.
+double LoneLineUs(const Instructions& inputs, int64_t terms, const Target& target) {
+  constexpr size_t kMaxVisits = 128;
+  const timing::Rates rates = timing::RatesOf(target);
+  absl::flat_hash_set<const Instruction*> seen;
+  double instructions = 0;
+  double bytes = 0;
+  for (Instructions pending = inputs; !pending.empty() && seen.size() < kMaxVisits;) {
+    const Instruction& value = *pending.back();
+    pending.pop_back();
+    if (!seen.insert(&value).second) continue;
+    if (value.shape.element_count() < terms || value.operands.empty() || !IsFusible(value)) {
+      bytes += value.shape.element_count() < terms ? 0 : ByteWidth(value.type());
+      continue;
+    }
+    if (value.opcode == Opcode::kGather) bytes += timing::kSectorBytes;
+    if (!IsView(value))
+      instructions += OperationCost(value.opcode, value.type()) * rates.Slowness(value.type());
+    std::ranges::copy(value.operands, back_inserter(pending));
+  }
+  const double cycles =
+      std::max(instructions / rates.InstructionsPerCycle(), bytes / timing::kLoneBytesPerCycle);
+  return terms * cycles / rates.cycles_per_us;
+}
+
 // Into how many pieces to cut each line, so that the first stage fills the GPU.
-int64_t PieceCount(const Axis& axis, const Target& target) {
+int64_t PieceCount(const Instructions& inputs, const Axis& axis, const Target& target) {
   const int64_t block = target.max_threads_per_block;
   const bool is_row = axis.inner == 1 || IsLongRow(axis);
+  const bool is_slow =
+      is_row && 4 * axis.outer <= target.multiprocessors && axis.along >= 2 * block &&
+      LoneLineUs(inputs, axis.along * axis.inner, target) > 2 * timing::kSmallStepUs;
   // A row kernel gives each line a block, and a column kernel up to a warp's worth of threads.
   const bool is_enough = is_row
                              ? axis.outer >= target.multiprocessors || axis.along <= 16 * block
                              : axis.lines() * 8 >= target.resident_threads() || axis.along <= block;
-  if (is_enough) return 1;
+  if (is_enough && !is_slow) return 1;
   const int64_t blocks = (is_row ? 16 : 4) * target.multiprocessors;
-  const int64_t shortest = is_row ? 4 * block : std::max<int64_t>(block / axis.inner, 32);
+  const int64_t shortest = is_enough ? block / 4
+                           : is_row  ? 4 * block
+                                     : std::max<int64_t>(block / axis.inner, 32);
   const int64_t wanted = std::min(CeilDiv(blocks, axis.outer), axis.along / shortest);
   // Even pieces need no padding, and pieces of whole vectors keep the loads wide.
   for (const int64_t multiple : {8, 1}) {
@@ -171,7 +207,7 @@ class ReductionShaper {
   }
 
   Instructions AlongAxis(Instructions inputs, const Axis& axis) {
-    int64_t pieces = PieceCount(axis, target_);
+    int64_t pieces = PieceCount(inputs, axis, target_);
     if (pieces == 1) return OneStage(inputs, axis);
     const int64_t length =
         axis.along % pieces == 0 ? axis.along / pieces : RoundUp(CeilDiv(axis.along, pieces), 8);

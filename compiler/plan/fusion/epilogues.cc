@@ -85,7 +85,7 @@ bool CanFollow(const Task& leader, const Task& task, const Scope& scope) {
         return false;
       }
     }
-    cost += PointCost(builder.kernel(), {});
+    cost += PointCost(builder.kernel(), 0);
     if (WantsTranspose(builder.kernel(), points)) return false;
   }
   return cost <= kMaxCost && loads <= kMaxLoads;

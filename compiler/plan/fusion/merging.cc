@@ -5,11 +5,11 @@
 
 #include <absl/container/flat_hash_set.h>
 
-#include "compiler/kernel/costs.h"
 #include "compiler/plan/kernels/domain.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/tiling.h"
 #include "compiler/plan/kernels/traffic.h"
+#include "compiler/timing/rates.h"
 
 namespace hlod::plan {
 namespace {
@@ -76,7 +76,7 @@ class Fuser {
       if (IsMergeable(*unfused[id].members[0])) JoinNeighbours(*unfused[id].members[0], id);
     }
     // What is left of the small tasks is bound by launching them.
-    for (const Task& task : unfused) JoinSmallWriters(task.reads, kPointsOfALaunch);
+    for (const Task& task : unfused) JoinSmallWriters(task.reads, points_of_a_launch_);
     JoinSmallWriters(results, 1);
   }
 
@@ -152,8 +152,9 @@ class Fuser {
              !std::ranges::binary_search(other.reads, buffer);
     };
     return std::ranges::any_of(task.reads, is_large_and_own) &&
-           std::ranges::all_of(task.members,
-                               [](const Instruction* m) { return Points(*m) <= kPointsOfALaunch; });
+           std::ranges::all_of(task.members, [&](const Instruction* m) {
+             return Points(*m) <= points_of_a_launch_;
+           });
   }
 
   bool CanShareKernel(const std::vector<const Instruction*>& members) {
@@ -208,6 +209,9 @@ class Fuser {
 
   Tasks& tasks_;
   const Scope& scope_;
+  // So many elements of two arrays and a result take as long to move as a launch does.
+  const int64_t points_of_a_launch_ =
+      timing::kLaunchUs / timing::RatesOf(scope_.target).MemoryUs(3 * sizeof(float));
   absl::flat_hash_map<int32_t, Accesses> accesses_;  // By instruction id.
   absl::flat_hash_map<BufferId, std::vector<TaskId>> whole_readers_;
 };

@@ -127,7 +127,8 @@ class StorageChooser {
     StoreHeavyOperands(instruction);
     if (stored_[instruction.id]) return;
     Estimate& estimate = estimates_[instruction.id];
-    const bool is_free = IsView(instruction) || instruction.opcode == Opcode::kConstant;
+    const bool is_free = IsView(instruction) || instruction.opcode == Opcode::kConstant ||
+                         instruction.opcode == Opcode::kReal || instruction.opcode == Opcode::kImag;
     const Type type =
         instruction.operands.empty() ? instruction.type() : instruction.operands[0]->type();
     estimate.cost = is_free ? 0 : OperationCost(instruction.opcode, type) * rates_.Slowness(type);

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 
 #include "compiler/plan/kernels/sliding.h"
 #include "compiler/plan/kernels/traffic.h"
@@ -19,6 +20,8 @@ constexpr int64_t kMaxUnrolledInstructions = 1200;
 constexpr int64_t kMaxHeldElements = 32;
 // A kernel may declare 48 KiB. This leaves room for its small arrays.
 constexpr int64_t kStaticSharedBytes = 40 << 10;
+// A first choice has to be beaten by more than the model may be wrong.
+constexpr double kMargin = 0.9;
 
 // Of one set of the results of all reductions.
 int64_t TotalBytes(const Kernel& kernel) {
@@ -119,6 +122,51 @@ bool TileTranspose(Kernel& kernel, int64_t elements, int64_t vector) {
   kernel.threads = std::min(kBlockThreads, side * side / vector / 2);
   kernel.blocks = slabs * CeilDiv(grain->height, side) * CeilDiv(grain->width, side);
   return true;
+}
+
+void TileVectors(Kernel& kernel, int64_t elements, int64_t each, int64_t unroll,
+                 const Target& target) {
+  const int64_t rest = elements % (unroll == 1 ? each : each * BlockThreads(target));
+  const int64_t threads = (elements - rest) / each + rest;
+  kernel.schedule = ElementwiseSchedule{elements, each / unroll, unroll};
+  kernel.threads = std::min(BlockThreads(target), threads);
+  kernel.blocks = CeilDiv(threads, kernel.threads);
+}
+
+// Where loads are strided or gathered, a shorter vector keeps a warp's closer together. And a
+// thread that takes a whole short row knows which part of a stack each of its elements is from.
+void ReconsiderVector(Kernel& kernel, int64_t elements, int64_t vector, const Target& target) {
+  constexpr int64_t kShortRow = 12;
+  const std::vector<Atom>& atoms = kernel.graph.indices().atoms();
+  const auto is_odd = [&](const Access& access) {
+    return access.index->terms.size() > 1 || Stride(kernel.graph, *access.index, 0) != 1;
+  };
+  if (atoms.size() == 1 && std::ranges::none_of(LargeAccesses(kernel, elements), is_odd)) return;
+  const timing::Time first =
+      TimeOf(timing::WorkOf(kernel, {elements}, target), timing::RatesOf(target));
+  if (first.limit != launch::Estimate::CACHE && first.limit != launch::Estimate::INSTRUCTIONS)
+    return;
+
+  std::set<int64_t> lengths = {1, vector / 2};
+  for (const Atom& atom : atoms) {
+    if (atom.kind == Atom::kRemainder && atom.operand <= kShortRow &&
+        elements % atom.operand == 0 &&
+        atom.operand * timing::PointInstructions(kernel) <= kShortRow * kMaxUnrolledInstructions) {
+      lengths.insert(atom.operand);
+    }
+  }
+  const ElementwiseSchedule usual = std::get<ElementwiseSchedule>(kernel.schedule);
+  std::pair best(vector, usual.unroll);
+  double least = kMargin * first.us;
+  for (const int64_t length : lengths) {
+    TileVectors(kernel, elements, length, 1, target);
+    const timing::Work work = timing::WorkOf(kernel, {elements}, target);
+    const double us = TimeOf(work, timing::RatesOf(target)).us;
+    if (us >= least || work.instructions * length > kMaxUnrolledInstructions * elements) continue;
+    least = us;
+    best = {length, 1};
+  }
+  TileVectors(kernel, elements, best.first, best.second, target);
 }
 
 int64_t TeamFor(int64_t threads) {
@@ -403,12 +451,8 @@ void TileElementwise(Kernel& kernel, int64_t elements, const Target& target) {
   } else if (TileTranspose(kernel, elements, vector)) {
     return;
   }
-  const int64_t unroll = PartsOfVector(kernel, vector, 0);
-  const int64_t rest = elements % (unroll == 1 ? vector : vector * BlockThreads(target));
-  const int64_t threads = (elements - rest) / vector + rest;
-  kernel.schedule = ElementwiseSchedule{elements, vector / unroll, unroll};
-  kernel.threads = std::min(BlockThreads(target), threads);
-  kernel.blocks = CeilDiv(threads, kernel.threads);
+  TileVectors(kernel, elements, vector, PartsOfVector(kernel, vector, 0), target);
+  if (vector > 1) ReconsiderVector(kernel, elements, vector, target);
 }
 
 bool CanReduceAcross(int64_t terms, const Target& target) {
@@ -440,8 +484,6 @@ void TileReduction(Kernel& kernel, const Axis& axis, int64_t band, const Target&
   const auto time = [&](const Kernel& tiled) {
     return timing::KernelUs(tiled, {results, axis.along}, target);
   };
-  // The first choice has to be beaten by more than the model may be wrong.
-  constexpr double kMargin = 0.9;
   double least = kMargin * time(kernel);
   for (Kernel& alternative : alternatives) {
     if (const double us = time(alternative); us < least) {

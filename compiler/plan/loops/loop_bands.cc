@@ -42,10 +42,11 @@ class BandPlanner {
       costs_.push_back(CostOf(work));
       Dims of_a_row = work.extents;
       of_a_row[RowWork::kRow] = 1;
-      serial_costs_.push_back(
-          PointsPerRow(work) > kMaxSerialPoints
-              ? 0
-              : timing::SerialInstructions(work.kernel, of_a_row, RowWork::kInner, std::ssize(loop.arrays), rates_));
+      serial_costs_.push_back(PointsPerRow(work) > kMaxSerialPoints
+                                  ? 0
+                                  : timing::SerialInstructions(work.kernel, of_a_row,
+                                                               RowWork::kInner,
+                                                               std::ssize(loop.arrays), rates_));
     }
   }
 
@@ -231,9 +232,9 @@ bool LoopBands::IsSerial(const RowWork& work) const {
 }
 
 WorkCost CostOf(const RowWork& work) {
-  constexpr AccessCosts kAccesses = {.load = 4, .store = 4};
-  const int64_t per_term = PointCost(work.kernel, kAccesses, OnlyVariable(RowWork::kTerm));
-  return {1 + PointCost(work.kernel, kAccesses) - per_term,
+  constexpr int64_t kAccess = 4;
+  const int64_t per_term = PointCost(work.kernel, kAccess, OnlyVariable(RowWork::kTerm));
+  return {1 + PointCost(work.kernel, kAccess) - per_term,
           per_term + std::ssize(work.kernel.reductions)};
 }
 
