@@ -112,6 +112,7 @@ class PlanWriter {
     entry.set_blocks(form.blocks);
     entry.mutable_arguments()->Add(form.arguments.begin(), form.arguments.end());
     for (const std::string& name : OperationNames(kernel)) entry.add_operations(name);
+    if (entry.has_portable()) *entry.mutable_portable()->mutable_operations() = entry.operations();
     return OkStatus();
   }
 

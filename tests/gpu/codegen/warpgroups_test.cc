@@ -1,5 +1,6 @@
 // Hopper's forms of attention and of products: each way of feeding `wgmma` is taken and is right,
 // and the assembler keeps it asynchronous.
+#include <random>
 #include <string>
 #include <vector>
 
@@ -160,6 +161,40 @@ TEST(WarpgroupsTest, Products) {
     EXPECT_THAT(Forms(compiled), ElementsAre(form));
     EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module)));
   }
+}
+
+TEST(WarpgroupsTest, RandomSizes) {
+  std::mt19937 random(1);
+  const auto one_of = [&](std::initializer_list<int> choices) {
+    return choices.begin()[random() % choices.size()];
+  };
+  int64_t forms = 0;
+  for (int trial = 0; trial < 24; ++trial) {
+    const int keys = one_of({64, 65, 127, 200, 333});
+    const Case attention{.type = trial % 4 == 0 ? "f16" : "bf16",
+                         .batch = one_of({1, 2}),
+                         .heads = one_of({1, 1, 3}),
+                         .queries = one_of({64, 70, 129, 200}),
+                         .keys = keys,
+                         .depth = one_of({8, 24, 40, 48, 64, 72, 112, 136}),
+                         .width = one_of({8, 16, 36, 48, 80, 176}),
+                         .mask = Band(one_of({30, 400}), one_of({0, 70, keys})),
+                         .tail = trial % 3 == 0 ? Gradient() : ""};
+    const std::string_view products[] = {kPlain,  kTurned,     kWidened,
+                                         kSliced, kRaggedRows, kRaggedTerms};
+    const bool is_attention = trial % 2 == 0;
+    const Module module =
+        is_attention
+            ? ParseOrDie(Text(attention))
+            : Product(products[trial / 2 % std::size(products)], one_of({40, 72, 131, 264}),
+                      one_of({40, 72, 131, 264}), one_of({192, 200, 331, 584}));
+    SCOPED_TRACE(fmt::format("trial {}", trial));
+    ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, Tiny()));
+    forms += std::ssize(Forms(compiled));
+    EXPECT_TRUE(is_attention ? Agrees(module, compiled, NormalArguments(module, trial), 0.02)
+                             : Agrees(module, compiled, SmallArguments(module, trial)));
+  }
+  EXPECT_GE(forms, 24);
 }
 
 TEST(WarpgroupsTest, OnlySm90HasThemAndThePortableFormIsForAnyLaterGpu) {
