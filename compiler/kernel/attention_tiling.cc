@@ -255,8 +255,7 @@ bool SuitsWarpgroups(const AttentionOperands& operands, const Target& target) {
   };
   return std::min(operands.rows(), operands.columns()) >= Warpgroups::kRows &&
          std::ranges::all_of(operands.by_row, can_multiply) &&
-         std::ranges::all_of(operands.weighed, can_multiply) &&
-         std::ranges::count(operands.widens, 0) == std::ssize(operands.widens);
+         std::ranges::all_of(operands.weighed, can_multiply);
 }
 
 std::optional<WarpgroupAttention> TileForWarpgroups(const AttentionOperands& operands,

@@ -131,10 +131,11 @@ double AddTiles(LaunchCounter& launch, const ProductExtents& product, const Tile
 // The products that the tensor cores make, of which the program needs some.
 void AddTensorProducts(LaunchCounter& launch, Type type, double made, double needed) {
   const double peak = launch.rates.ProductsPerCycle(type, true);
-  const double share = launch.kernel.warpgroups ? kWarpgroupShare : launch.rates.mma_share;
+  const bool is_wgmma = launch.kernel.warpgroups && Warpgroups::CanMultiply(type, launch.target);
+  const double share = is_wgmma ? kWarpgroupShare : launch.rates.mma_share;
   launch.work.tensor_cycles += made / (peak * share * kProductEfficiency);
   launch.work.least_cycles += needed / peak;
-  if (launch.kernel.warpgroups) return;
+  if (is_wgmma) return;
   constexpr double kProductsOfAnInstruction = 16 * 8 * 32;  // For operands of a byte.
   launch.AddInstructions(made * ByteWidth(type) / kProductsOfAnInstruction * kWarpSize /
                          launch.threads);
@@ -361,8 +362,12 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
     const double scores = kernel.blocks * tiles * tile_scores;
     for (const AttentionParts::Product& product : parts.products)
       AddOperandReads(launch, scores * product.by_row.features, schedule.tile_columns, true);
-    for (const AttentionParts::Sum& sum : parts.sums)
-      AddOperandReads(launch, scores * sum.by_column.features, sum.by_column.features, false);
+    for (const AttentionParts::Sum& sum : parts.sums) {
+      // With `mma.sync`, each of a group's warps reads the whole tile.
+      const double readers = sum.type == Type::kF32 ? Warpgroups::kThreads / kWarpSize : 1;
+      AddOperandReads(launch, readers * scores * sum.by_column.features, sum.by_column.features,
+                      false);
+    }
   }
 
   AddScoreProducts(launch, kernel.blocks * (tiles + kIdleTiles) * tile_scores,

@@ -384,18 +384,21 @@ class AttentionEmitter {
     return PackedWeights(elements);
   }
 
+  // `wgmma` cannot widen a matrix, so weights in f32 stay with `mma.sync`.
   void AddToSums(std::span<const Value> weights) {
+    bool has_started = false;
     for (size_t i = 0; i < parts_.sums.size(); ++i) {
       const AttentionMatrix& matrix = parts_.sums[i].by_column;
       const Type type = parts_.sums[i].type;
-      if (by_warpgroups()) {
+      if (by_warpgroups() && type != Type::kF32) {
         StreamedTile(matrix).StartWeightedSum(weights, sums_[i]);
+        has_started = true;
       } else {
         StreamedTile(matrix).AddWeighted(weights, type, sums_[i], F32Of(matrix));
       }
       weights = weights.subspan(thread_rows() * thread_columns() * ByteWidth(type) / 4);
     }
-    if (by_warpgroups() && !parts_.sums.empty()) AwaitProducts(ir_);
+    if (has_started) AwaitProducts(ir_);
   }
 
   F32Operands F32Of(const AttentionMatrix& matrix) const {

@@ -173,6 +173,7 @@ void TileRing::AwaitTurn() {
 }
 
 void TileRing::Release() {
+  WarpBarrier(ir_);  // One lane speaks for what all have read.
   Value is_due = ElectLane(ir_);
   if (options_.lags) is_due = is_due & Gt(current_.number, steps_.first);
   Arrive(is_due,

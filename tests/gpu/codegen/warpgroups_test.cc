@@ -46,6 +46,10 @@ CompileOptions Tiny() {
   return {.target = TinyGpu(), .config = {.libraries = false}, .assemble = false};
 }
 
+constexpr char kWidenedValues[] = R"(p = $F$S divide(e, totals)  wide = $F[$b,$k,$h,$e] convert(v)
+    out = $F[$b,$h,$q,$e] dot(p, wide), lhs_batch_dims={0,1}, lhs_contracting_dims={3},
+        rhs_batch_dims={0,2}, rhs_contracting_dims={1})";
+
 TEST(WarpgroupsTest, Attention) {
   const std::string own_keys =
       "q = $T[$b,$q,$h,$d] parameter(0)  raw = $T[$b,$k,$h,$d] parameter(1)";
@@ -93,6 +97,13 @@ TEST(WarpgroupsTest, Attention) {
                   " kt = $T[$b,$h,$d,$k] parameter(1)  k = $T[$b,$k,$h,$d] transpose(kt), "
                   "dimensions={0,3,1,2}"},
        {"2+0, 2 bulk"}},
+      {{.why = "weights in f32",
+        .heads = 1,
+        .keys = 400,
+        .width = 128,
+        .mask = Band(400, 300),
+        .output = kWidenedValues},
+       {"2+1, 2 bulk"}},
       {{.why = "gradient",
         .heads = 1,
         .queries = 330,
