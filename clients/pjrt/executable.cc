@@ -51,7 +51,8 @@ Status GetProgram(const Saved& saved, PJRT_Program& program) {
 
 int64_t CodeBytes(const Artifact& artifact) {
   int64_t bytes = artifact.constants.size();
-  for (const auto& [ptx, cubin] : artifact.kernels) bytes += (cubin.empty() ? ptx : cubin).size();
+  for (const auto& code : artifact.kernels)
+    bytes += (code.cubin.empty() ? code.ptx : code.cubin).size();
   return bytes;
 }
 

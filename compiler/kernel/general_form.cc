@@ -46,6 +46,10 @@ bool TakesAnyValue(const Node& user) {
                                      (user.opcode == kDivide && IsFloat(user.type))));
 }
 
+std::span<BulkSource> BulkSourcesOf(Kernel& kernel) {
+  return kernel.warpgroups ? kernel.warpgroups->bulk_sources : std::span<BulkSource>();
+}
+
 void ReplaceNodes(Graph& graph, const std::vector<Node>& nodes, IndexPool indices) {
   graph = Graph();
   graph.indices() = std::move(indices);
@@ -104,6 +108,9 @@ class IndexLifter {
     }
     for (Store& store : kernel_.stores) indices_.push_back(&store.index);
     for (Store& store : kernel_.riders.stores) indices_.push_back(&store.index);
+    for (BulkSource& source : BulkSourcesOf(kernel_)) {
+      for (Index& coordinate : source.coordinates) indices_.push_back(&coordinate);
+    }
     if (lifts_indices && open_.vector > 0) granule_ = HasNeighbours() ? 8 : open_.vector;
   }
 
@@ -296,8 +303,14 @@ class IndexLifter {
 
 GeneralForm Generalize(const Kernel& kernel, const Dims& extents, Generality most) {
   GeneralForm form{kernel, kernel.blocks};
-  // Tensor maps and a portable form would have to follow every change.
-  if (kernel.inputs + kernel.outputs > kMaxPointers || kernel.warpgroups) return form;
+  for (Kernel& portable : form.kernel.portable)
+    portable = form.portable.emplace_back(Generalize(portable, extents, most)).kernel;
+  // What a tensor map says is no concern of the code.
+  for (BulkSource& source : BulkSourcesOf(form.kernel)) {
+    source.offset = 0;
+    source.extents = source.strides = {};
+  }
+  if (kernel.inputs + kernel.outputs > kMaxPointers) return form;
   LiftScalars(form.kernel, form.arguments);
   std::optional<GeneralForm> lifted;
   if (most >= Generality::kIndices) lifted = IndexLifter(form, extents, true).Lift();

@@ -23,7 +23,8 @@ struct GeneralForm {
   // With these, it does what the original kernel did.
   int64_t blocks = 0;
   std::vector<uint32_t> arguments;
-  double added_instructions = 0;  // For all threads.
+  double added_instructions = 0;      // For all threads.
+  std::vector<GeneralForm> portable;  // Of the kernel's own, if it has one.
 };
 
 // As general as the schedule and 32-bit indices allow, up to `most`.

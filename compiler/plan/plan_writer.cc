@@ -108,26 +108,28 @@ class PlanWriter {
     plan_.kernel_code.push_back(code->second);
 
     launch::Kernel& entry = *launch.add_kernels();
-    WriteLaunch(form.kernel, KernelName(kernel.schedule, description), entry);
-    entry.set_blocks(form.blocks);
-    entry.mutable_arguments()->Add(form.arguments.begin(), form.arguments.end());
+    WriteLaunch(form, KernelName(kernel.schedule, description), entry);
+    if (kernel.warpgroups) {
+      for (const BulkSource& source : kernel.warpgroups->bulk_sources)
+        *entry.add_tensor_maps() = TensorMapOf(source);
+    }
     for (const std::string& name : OperationNames(kernel)) entry.add_operations(name);
     if (entry.has_portable()) *entry.mutable_portable()->mutable_operations() = entry.operations();
     return OkStatus();
   }
 
-  void WriteLaunch(const Kernel& kernel, const std::string& name, launch::Kernel& entry) const {
+  void WriteLaunch(const GeneralForm& form, const std::string& name, launch::Kernel& entry) const {
+    const Kernel& kernel = form.kernel;
     entry.set_name(name);
     entry.set_schedule(std::string(Name(kernel.schedule)));
-    entry.set_blocks(kernel.blocks);
+    entry.set_blocks(form.blocks);
+    entry.mutable_arguments()->Add(form.arguments.begin(), form.arguments.end());
     entry.set_blocks_y(kernel.copies);
     entry.set_threads(kernel.threads);
     entry.set_starts_early(StartsEarly(plan_.launch.sm()));
     entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);
-    if (!kernel.warpgroups) return;
-    for (const BulkSource& source : kernel.warpgroups->bulk_sources)
-      *entry.add_tensor_maps() = TensorMapOf(source);
-    WriteLaunch(kernel.portable[0], name, *entry.mutable_portable());
+    for (const GeneralForm& portable : form.portable)
+      WriteLaunch(portable, name, *entry.mutable_portable());
   }
 
   // Arguments in indices take instructions, which may make a kernel slower by only so much.

@@ -23,7 +23,9 @@ std::set<std::string> KernelsFor(std::string_view entry, const std::vector<Dims>
         "add { ROOT r = add(f32[] parameter(0), f32[] parameter(1)) } "
         "ENTRY main { zero = f32[] constant(0) " +
         text + "}");
-    const Compiled compiled = Compile(module, {.target = target, .assemble = false}).value();
+    const Compiled compiled =
+        Compile(module, {.target = target, .config = {.libraries = false}, .assemble = false})
+            .value();
     EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module))) << text;
     for (const launch::Kernel& kernel : compiled.plan.kernels()) names.insert(kernel.name());
   }
@@ -89,6 +91,15 @@ TEST(GeneralFormTest, ColumnsOfAnyNumberAndLength) {
       KernelsFor("y = reduce(f32[{0},{1}] parameter(0), zero), dimensions={{0}}, to_apply=add",
                  {{35, 4100}, {51, 4204}}),
       testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, ProductsOfAnyBatchInBothForms) {
+  EXPECT_THAT(KernelsFor(R"(
+    y = f32[{0},128,128] dot(bf16[{0},128,256] parameter(0), bf16[{0},256,128] parameter(1)),
+        lhs_batch_dims={{0}}, rhs_batch_dims={{0}}, lhs_contracting_dims={{2}},
+        rhs_contracting_dims={{1}})",
+                         {{2}, {3}}),
+              testing::SizeIs(1));
 }
 
 TEST(GeneralFormTest, AnArtifactHoldsSharedCodeOnce) {
