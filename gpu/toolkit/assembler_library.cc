@@ -72,7 +72,7 @@ class NvJitLink final : public Assembler {
     std::vector<JoinedModule> joined;
     for (size_t i = 0; i < modules.size(); ++i) {
       const std::optional<LoneKernel> kernel = AsLoneKernel(modules[i]);
-      if (kernel && CanSeparate(target)) {
+      if (kernel && CanSeparate(*kernel, target)) {
         if (joined.empty() || !joined.back().Fits(*kernel)) joined.emplace_back();
         joined.back().Add(*kernel, i);
         continue;
@@ -93,10 +93,14 @@ class NvJitLink final : public Assembler {
     std::string log;
   };
 
-  // Where a kernel is known to come out the same whatever it is assembled with. From sm_100 on,
-  // and from release 13.4 on, a cubin also records what the module as a whole uses.
-  bool CanSeparate(const Target& target) const {
-    return release_ >= Release{13, 0} && release_ < Release{13, 4} && target.sm <= 90;
+  // Where a kernel is known to come out the same whatever it is assembled with. Few batches would
+  // ask the least of sm_100 before release 13.3, and none with an 8-bit float asks it of any.
+  bool CanSeparate(const LoneKernel& kernel, const Target& target) const {
+    const auto mentions = [&](std::string_view type) {
+      return kernel.definition.find(type) != std::string_view::npos;
+    };
+    return release_ >= Release{13, target.sm == 100 ? 3 : 0} && release_ < Release{13, 6} &&
+           !mentions(".e4m3") && !mentions(".e5m2");
   }
 
   // The assembler takes some 8 ms to set itself up for each module, which is more than most kernels
@@ -106,8 +110,9 @@ class NvJitLink final : public Assembler {
     ASSIGN_OR_RETURN(const Linked all, Link(joined.ptx(), target));
     output.report += all.log;
     const ElfFile cubin = ElfFile::Read(all.cubin);
+    const bool is_separable = AsksTheLeast(cubin, target);
     for (const auto& [name, i] : joined.kernels()) {
-      std::optional<std::string> part = SeparateCubin(cubin, name);
+      std::optional<std::string> part = is_separable ? SeparateCubin(cubin, name) : std::nullopt;
       if (!part && joined.kernels().size() > 1) {
         ASSIGN_OR_RETURN(Output alone, Run(modules.subspan(i, 1), target));
         part = std::move(alone.cubins.front());

@@ -13,28 +13,35 @@ size_t Append(std::string& file, std::string_view bytes, size_t alignment) {
   return file.size() - bytes.size();
 }
 
-// The table of segments itself, the code with its constants, any shared memory, and the table
-// again.
-std::vector<Elf64_Phdr> Segments(const std::vector<Elf64_Shdr>& sections, Elf64_Off table_offset) {
-  Elf64_Phdr code{.p_type = PT_LOAD, .p_flags = PF_R | PF_X, .p_align = 8};
-  Elf64_Phdr shared{.p_type = PT_LOAD, .p_flags = PF_R | PF_W, .p_align = 8};
-  for (const Elf64_Shdr& section : sections) {
-    if ((section.sh_flags & SHF_ALLOC) == 0) continue;
-    if (section.sh_type == SHT_NOBITS) {
-      shared.p_offset = section.sh_offset;
-      shared.p_memsz = section.sh_size;
-      continue;
+// The one segment that takes no room in the file is that of shared memory.
+bool Holds(const Elf64_Phdr& segment, const Elf64_Shdr& section) {
+  if ((section.sh_flags & SHF_ALLOC) == 0) return false;
+  if (section.sh_type == SHT_NOBITS) return segment.p_filesz == 0;
+  return section.sh_offset >= segment.p_offset &&
+         section.sh_offset < segment.p_offset + segment.p_filesz;
+}
+
+// For sections that have moved from where `old` has them to `placed`.
+std::vector<Elf64_Phdr> MovedSegments(const ElfFile& old, const std::vector<Elf64_Shdr>& placed,
+                                      Elf64_Off table_offset) {
+  std::vector<Elf64_Phdr> segments;
+  for (const Elf64_Phdr& before : old.segments) {
+    Elf64_Phdr segment = before;
+    segment.p_offset =
+        before.p_offset == old.header.e_phoff && before.p_filesz > 0 ? table_offset : 0;
+    for (size_t i = 0; i < placed.size(); ++i) {
+      if (!Holds(before, old.sections[i].header)) continue;
+      if (segment.p_offset == 0) segment.p_offset = placed[i].sh_offset;
+      segment.p_memsz = placed[i].sh_offset + placed[i].sh_size - segment.p_offset;
     }
-    if (code.p_offset == 0) code.p_offset = section.sh_offset;
-    code.p_filesz = code.p_memsz = section.sh_offset + section.sh_size - code.p_offset;
+    if (segment.p_filesz > 0) segment.p_filesz = segment.p_memsz;
+    if (segment.p_offset != 0) segments.push_back(segment);
   }
-  std::vector<Elf64_Phdr> segments = {code, code, code};
-  if (shared.p_offset != 0) segments.insert(segments.end() - 1, shared);
-  for (Elf64_Phdr* table : {&segments.front(), &segments.back()}) {
-    table->p_offset = table_offset;
-    table->p_filesz = table->p_memsz = BytesOf(segments).size();
+  for (Elf64_Phdr& segment : segments) {
+    if (segment.p_offset == table_offset && segment.p_filesz > 0) {
+      segment.p_filesz = segment.p_memsz = BytesOf(segments).size();
+    }
   }
-  segments.front().p_type = PT_PHDR;
   return segments;
 }
 
@@ -72,6 +79,8 @@ ElfFile ElfFile::Read(std::string_view file) {
     if (room < 0) break;
     elf.sections.push_back({std::string(name), header, std::string(contents)});
   }
+  elf.segments =
+      ArrayOf<Elf64_Phdr>(Slice(file, elf.header.e_phoff, elf.header.e_phnum * sizeof(Elf64_Phdr)));
   return elf;
 }
 
@@ -84,7 +93,9 @@ const ElfFile::Section& ElfFile::Find(std::string_view name) const {
 std::string ElfFile::Write() && {
   std::string names;
   for (Section& section : sections) section.header.sh_name = AppendName(names, section.name);
-  sections[header.e_shstrndx].contents = names;
+  // Some releases leave room after the last name.
+  std::string& old_names = sections[header.e_shstrndx].contents;
+  old_names = names.append(Slice(old_names, old_names.find_last_not_of('\0') + 2));
 
   std::string file(sizeof header, '\0');
   std::vector<Elf64_Shdr> headers;
@@ -96,8 +107,8 @@ std::string ElfFile::Write() && {
   }
   header.e_shnum = headers.size();
   header.e_shoff = Append(file, BytesOf(headers), alignof(Elf64_Shdr));
+  segments = MovedSegments(*this, headers, file.size());
   header.e_phoff = file.size();
-  const std::vector<Elf64_Phdr> segments = Segments(headers, header.e_phoff);
   header.e_phnum = segments.size();
   file += BytesOf(segments);
   std::memcpy(file.data(), &header, sizeof header);

@@ -48,11 +48,12 @@ struct ElfFile {
   static ElfFile Read(std::string_view file);
   // One that is missing is empty.
   const Section& Find(std::string_view name) const;
-  // Lays it out as NVIDIA's linker does, with new section names and segments.
+  // Closes the gaps that dropped sections have left. A segment shrinks to those that remain of it.
   std::string Write() &&;
 
   Elf64_Ehdr header;
   std::vector<Section> sections;
+  std::vector<Elf64_Phdr> segments;
 };
 
 }  // namespace hlod

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <map>
 
+#include <absl/strings/escaping.h>
 #include <elf.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -15,6 +15,7 @@
 #include "gpu/toolkit/assembler_faults.h"
 #include "gpu/toolkit/elf_file.h"
 #include "gpu/toolkit/joined_module.h"
+#include "gpu/toolkit/separate_cubin.h"
 #include "support/diagnostic.h"
 #include "support/files.h"
 #include "tests/util/assembly.h"
@@ -94,9 +95,12 @@ Strings Neighbours() {
       KernelPtx("shuffle",
                 "setp.eq.u32 %q, %y, 0; @%q bra END;"
                 "shfl.sync.bfly.b32 %x, %x, 1, 31, %y; END: div.rn.f32 %x, %x, %y;"),
+      KernelPtx("power", "ex2.approx.f32 %x, %x;"),
       KernelPtx("plain", "sub.f32 %x, %x, %y;"),
   };
 }
+
+constexpr Target kOneOfEachLayout[] = {{.sm = 80}, {.sm = 90}, {.sm = 100}, {.sm = 120}};
 
 StatusOr<std::unique_ptr<Toolkit>> FindOnlyIn(const fs::path& place) {
   const char* variable = std::getenv("HLOD_CUDA_DIR");
@@ -165,7 +169,7 @@ TEST_F(ToolkitTest, AssemblesTheSameBytesEachTimeForEveryTarget) {
 
 TEST_F(ToolkitTest, ACubinDoesNotDependOnWhatIsAssembledWithIt) {
   const Strings modules = Neighbours();
-  for (const Target& target : {Target{.sm = 80}, Target{.sm = 90}}) {
+  for (const Target& target : kOneOfEachLayout) {
     std::vector<std::string_view> batch(modules.begin(), modules.end());
     const Strings forwards = toolkit_->Assemble(batch, target).value();
     std::ranges::reverse(batch);
@@ -179,28 +183,103 @@ TEST_F(ToolkitTest, ACubinDoesNotDependOnWhatIsAssembledWithIt) {
   }
 }
 
-// What the driver loads: the size and the contents of code, constants and shared memory.
-std::map<std::string, std::pair<size_t, std::string>> LoadedSections(std::string_view cubin) {
-  std::map<std::string, std::pair<size_t, std::string>> loaded;
-  for (const auto& [name, header, contents] : ElfFile::Read(cubin).sections) {
-    if ((header.sh_flags & SHF_ALLOC) != 0) loaded[name] = {header.sh_size, contents};
+// There the assembler's own link from a function's frame to its common entry may miss that entry.
+void IgnoreFrameLinksOfSm90(ElfFile& file) {
+  if ((file.header.e_flags >> 8 & 0xFF) != 90) return;
+  const auto frames = std::ranges::find(file.sections, ".debug_frame", &ElfFile::Section::name);
+  for (const Elf64_Rela& address : ArrayOf<Elf64_Rela>(file.Find(".rela.debug_frame").contents)) {
+    frames->contents.replace(address.r_offset - 8, 8, 8, '\0');
   }
-  return loaded;
 }
 
-TEST_F(ToolkitTest, ASeparatedKernelHasTheCodeThatTheAssemblerGivesItsOwnModule) {
-  const Strings modules = Neighbours();
-  const std::vector<std::string_view> batch(modules.begin(), modules.end());
-  for (const Target& target : {Target{.sm = 80}, Target{.sm = 90}}) {
-    const Strings separated = toolkit_->Assemble(batch, target).value();
-    for (size_t i = 0; i < modules.size(); ++i) {
-      const std::string unjoinable = modules[i] + "/* Not as LLVM ends a module. */\n";
-      ASSERT_FALSE(AsLoneKernel(unjoinable));
-      const Assembly whole = AssembleAndReport(*toolkit_, unjoinable, target).value();
-      EXPECT_TRUE(LoadedSections(separated.at(i)) == LoadedSections(whole.cubin))
-          << whole.kernels.at(0).name << " for " << target.name();
+// All of a cubin, but for where its sections and names lie in the file.
+Strings Describe(std::string_view cubin) {
+  ElfFile file = ElfFile::Read(cubin);
+  IgnoreFrameLinksOfSm90(file);
+  const auto name_at = [&](Elf64_Word offset) {
+    return NameAt(file.Find(".strtab").contents, offset);
+  };
+  Strings lines = {
+      fmt::format("flags {}, names in {}", file.header.e_flags, file.header.e_shstrndx)};
+  for (const auto& [name, header, contents] : file.sections) {
+    std::string& line = lines.emplace_back(
+        fmt::format("{} {} {} {} {} {} {}: ", name, header.sh_type, header.sh_flags, header.sh_link,
+                    header.sh_info, header.sh_addralign, header.sh_entsize));
+    if (name.ends_with(".symtab")) {
+      for (const Elf64_Sym& each : ArrayOf<Elf64_Sym>(contents)) {
+        line += fmt::format("{} {} {} {} {} {}; ", name_at(each.st_name), each.st_info,
+                            each.st_other, each.st_shndx, each.st_value, each.st_size);
+      }
+    } else if (name == ".nv.prototype") {
+      const std::vector<Elf64_Word> words = ArrayOf<Elf64_Word>(contents);
+      for (size_t i = 0; i + 1 < words.size(); i += 2) {
+        line += fmt::format("{} {}; ", words[i], name_at(words[i + 1]));
+      }
+    } else if (header.sh_type != SHT_STRTAB) {
+      line += fmt::format("{} bytes {}", header.sh_size, absl::BytesToHexString(contents));
     }
   }
+  for (const Elf64_Phdr& segment : file.segments) {
+    std::string& line =
+        lines.emplace_back(fmt::format("segment {} {}:", segment.p_type, segment.p_flags));
+    if (segment.p_filesz == 0 || segment.p_offset == file.header.e_phoff) {
+      line += fmt::format(" {} bytes", segment.p_memsz);
+    }
+    for (const auto& [name, header, contents] : file.sections) {
+      if (contents.empty() || header.sh_offset < segment.p_offset) continue;
+      if (header.sh_offset + header.sh_size <= segment.p_offset + segment.p_filesz)
+        line += " " + name;
+    }
+  }
+  return lines;
+}
+
+std::string AssembleWhole(const Toolkit& toolkit, const std::string& ptx, const Target& target) {
+  const std::string unjoinable = ptx + "/* Not as LLVM ends a module. */\n";
+  EXPECT_FALSE(AsLoneKernel(unjoinable));
+  return AssembleAndReport(toolkit, unjoinable, target).value().cubin;
+}
+
+TEST_F(ToolkitTest, ASeparatedKernelIsWhatTheAssemblerGivesItsOwnModule) {
+  const Strings modules = Neighbours();
+  const std::vector<std::string_view> batch(modules.begin(), modules.end());
+  for (const Target& target : kOneOfEachLayout) {
+    const Strings separated = toolkit_->Assemble(batch, target).value();
+    for (size_t i = 0; i < modules.size(); ++i) {
+      EXPECT_THAT(Describe(separated.at(i)),
+                  testing::ElementsAreArray(Describe(AssembleWhole(*toolkit_, modules[i], target))))
+          << "kernel " << i << " for " << target.name();
+    }
+  }
+}
+
+TEST_F(ToolkitTest, CutsOutOfBothFormsOfACubin) {
+  if (!toolkit_->assembler_version().starts_with("nvJitLink"))
+    GTEST_SKIP() << "ptxas joins nothing";
+  const Strings modules = Neighbours();
+  JoinedModule joined;
+  for (const size_t i : {0, 2, 3}) joined.Add(*AsLoneKernel(modules[i]), i);
+  for (const Target& target : {Target{.sm = 90}, Target{.sm = 120}}) {
+    const ElfFile all = ElfFile::Read(AssembleWhole(*toolkit_, joined.ptx(), target));
+    EXPECT_TRUE(AsksTheLeast(all, target));
+    for (const auto& [name, i] : joined.kernels()) {
+      EXPECT_EQ(Describe(SeparateCubin(all, name).value_or("")),
+                Describe(AssembleWhole(*toolkit_, modules[i], target)));
+    }
+  }
+}
+
+TEST_F(ToolkitTest, AKernelDoesNotInheritWhatItsNeighbourAsksOfTheGpu) {
+  Strings modules = {KernelPtx("plain", ""),
+                     KernelPtx("narrow",
+                               ".reg .b16 %h; cvt.rn.satfinite.e4m3x2.f32 %h, %x, %y;"
+                               "cvt.u32.u16 %x, %h;")};
+  for (std::string& ptx : modules) ptx.replace(ptx.find("sm_75"), 5, "sm_90");
+  const Target target{.sm = 90};
+  EXPECT_FALSE(AsksTheLeast(ElfFile::Read(AssembleWhole(*toolkit_, modules[1], target)), target));
+  const std::vector<std::string_view> batch(modules.begin(), modules.end());
+  EXPECT_EQ(Describe(toolkit_->Assemble(batch, target).value().at(0)),
+            Describe(AssembleWhole(*toolkit_, modules[0], target)));
 }
 
 TEST_F(ToolkitTest, NvidiasReaderAcceptsEveryCubin) {
