@@ -37,7 +37,7 @@ TEST(ArtifactTest, ReadsBackWhatWasWrittenWithoutCopying) {
   EXPECT_EQ(artifact.plan.SerializeAsString(), SumUpTo().plan.SerializeAsString());
   EXPECT_EQ(artifact.constants, std::string_view("\0\0\0\0\1\0\0\0", 8));
   ASSERT_EQ(artifact.kernels.size(), 3);
-  for (const auto& [ptx, cubin] : artifact.kernels) {
+  for (const auto& [ptx, cubin, portable_ptx] : artifact.kernels) {
     EXPECT_EQ(cubin, "cubin 80" + std::string(ptx));
     EXPECT_LT(cubin.data() - bytes.data(), bytes.size());
     EXPECT_EQ((cubin.data() - bytes.data()) % 64, 0);

@@ -175,7 +175,7 @@ TEST(WarpgroupsTest, Products) {
 }
 
 TEST(WarpgroupsTest, RandomSizes) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the same trials each time.
   const auto one_of = [&](std::initializer_list<int> choices) {
     return choices.begin()[random() % choices.size()];
   };
