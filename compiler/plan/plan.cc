@@ -17,6 +17,7 @@ namespace hlod::plan {
 namespace {
 
 constexpr int64_t kMaxArrayBytes = int64_t{1} << 46;
+constexpr int64_t kMaxNestedControlFlow = 1000;  // An artifact's readers follow little more.
 
 void RecordConfig(const ModuleConfig& config, launch::Config& recorded) {
   recorded.set_profile(config.profile);
@@ -33,6 +34,25 @@ Status CheckSizes(const Module& module) {
         return ErrorAt(*instruction,
                        ResourceExhausted("{} is above the limit of 64 TiB for an array",
                                          ToString(instruction->shape)));
+      }
+    }
+  }
+  return OkStatus();
+}
+
+Status CheckNesting(const Module& module) {
+  Dims depths(module.computations.size());
+  for (const auto& computation : module.computations) {
+    for (const auto& instruction : computation->instructions) {
+      const bool nests =
+          instruction->opcode == Opcode::kWhile || instruction->opcode == Opcode::kConditional;
+      int64_t& depth = depths[computation->id];
+      for (const Computation* callee : instruction->called)
+        depth = std::max(depth, depths[callee->id] + nests);
+      if (depth > kMaxNestedControlFlow) {
+        return ErrorAt(*instruction,
+                       ResourceExhausted("loops and conditionals nest deeper than the limit of {}",
+                                         kMaxNestedControlFlow));
       }
     }
   }
@@ -77,6 +97,7 @@ StatusOr<Plan> MakePlan(Module module, const ModuleConfig& config, const Target&
   plan.launch.set_sm(target.sm);
   RecordConfig(config, *plan.launch.mutable_config());
   RETURN_IF_ERROR(CheckSizes(module));
+  RETURN_IF_ERROR(CheckNesting(module));
   RETURN_IF_ERROR(passes::LowerToCore(module, config, target, plan.launch, checks.after_pass));
   if (checks.verify) RETURN_IF_ERROR(passes::VerifyCore(module));
   RETURN_IF_ERROR(passes::ShapeForSchedules(module, config, target, checks.after_pass));

@@ -12,6 +12,7 @@
 namespace hlod::plan {
 namespace {
 
+constexpr int64_t kMaxBlocks = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMaxKernelPointers = 4095;
 
 launch::TensorMap TensorMapOf(const BulkSource& source) {
@@ -47,6 +48,7 @@ class PlanWriter {
   Status Write(const DraftSequence& steps, launch::Sequence& sequence) {
     for (const DraftStep& draft : steps) {
       if (draft.as<CopyStep>() && homes_[draft.inputs[0]] == homes_[draft.outputs[0]]) continue;
+      RETURN_IF_ERROR(CheckLaunch(draft));
       launch::Step& step = *sequence.add_steps();
       step.mutable_origins()->Add(draft.origins.begin(), draft.origins.end());
       for (const BufferId buffer : draft.inputs) step.add_inputs(NumberOf(buffer));
@@ -59,6 +61,19 @@ class PlanWriter {
       plan_.launch.set_bytes_moved(plan_.launch.bytes_moved() + draft.bytes_moved);
     }
     return OkStatus();
+  }
+
+  Status CheckLaunch(const DraftStep& step) const {
+    if (!step.as<KernelStep>()) return OkStatus();
+    const Kernel& kernel = *step.as<KernelStep>()->kernel;
+    const int64_t arrays = kernel.inputs + kernel.outputs;
+    if (kernel.blocks <= kMaxBlocks && arrays <= kMaxKernelPointers) return OkStatus();
+    return WithHint(
+        ResourceExhausted("in `{}`: a kernel would need {} blocks and {} arrays; a launch "
+                          "can have {} and {}",
+                          draft_.buffers[step.outputs[0]].name, kernel.blocks, arrays, kMaxBlocks,
+                          kMaxKernelPointers),
+        "split the operation");
   }
 
   static Status Write(const CopyStep&, launch::Step& step) {
@@ -90,14 +105,6 @@ class PlanWriter {
     step.set_kernel(known->second);
     if (!is_new) return OkStatus();
     const Kernel& kernel = *draft.kernel;
-    if (kernel.blocks > std::numeric_limits<int32_t>::max() ||
-        kernel.inputs + kernel.outputs > kMaxKernelPointers) {
-      return WithHint(
-          ResourceExhausted(
-              "a kernel would need {} blocks and {} arrays, more than a launch can have",
-              kernel.blocks, kernel.inputs + kernel.outputs),
-          "split the operation");
-    }
     timing::Work& work =
         plan_.kernel_work.emplace_back(timing::WorkOf(kernel, draft.extents, target_));
     const GeneralForm form = AffordableForm(draft, work);

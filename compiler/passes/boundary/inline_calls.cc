@@ -31,12 +31,13 @@ Status CheckGrowth(const Module& module) {
     for (const auto& instruction : computation->instructions) {
       if (!IsCall(*instruction) && !IsControlFlow(*instruction)) continue;
       for (const Computation* callee : instruction->called) size += inlined_sizes[callee->id];
-    }
-    if (size > limit) {
-      return WithHint(ResourceExhausted("inlining its calls would add more than {} instructions "
-                                        "to the module",
-                                        kMaxAddedInstructions),
-                      "write repeated calls as a `while` loop");
+      if (size <= limit) continue;
+      return ErrorAt(
+          *instruction,
+          WithHint(ResourceExhausted("inlining its calls would add more than {} instructions "
+                                     "to the module",
+                                     kMaxAddedInstructions),
+                   "write repeated calls as a `while` loop"));
     }
     inlined_sizes.push_back(size);
   }

@@ -246,8 +246,9 @@ TEST(CallsTest, ExponentialGrowthIsRefused) {
   }
   EXPECT_THAT(
       Lower(hlo),
-      StatusIs(StatusCode::kResourceExhausted,
-               "inlining its calls would add more than 4194304 instructions to the module"));
+      StatusIs(
+          StatusCode::kResourceExhausted,
+          "in `c`: inlining its calls would add more than 4194304 instructions to the module"));
 }
 
 }  // namespace
