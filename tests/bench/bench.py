@@ -9,6 +9,7 @@ from pathlib import Path
 
 import sections
 from chart import compile_chart
+from growth_section import growth
 from plugin_section import plugin
 from private_daemon import Json
 from programs import KERNELS, MODELS, Programs
@@ -16,7 +17,7 @@ from remote_section import remote
 from sections import Bench, Rows
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-SECTIONS = sections.SECTIONS | {"remote": remote, "plugin": plugin}
+SECTIONS = sections.SECTIONS | {"remote": remote, "plugin": plugin, "growth": growth}
 
 
 def cell(value: object) -> str:
