@@ -17,4 +17,7 @@ int64_t NodeCost(const Graph& graph, const Node& node);
 // or a store counts for `access`, which is more than one where it cannot share its address.
 int64_t PointCost(const Kernel& kernel, int64_t access, VariableSet variables = 0);
 
+// From about this many instructions, the assembler's time grows with the square of their number.
+inline constexpr int64_t kLongKernel = 4000;
+
 }  // namespace hlod

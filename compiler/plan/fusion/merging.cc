@@ -5,6 +5,7 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "compiler/kernel/costs.h"
 #include "compiler/plan/kernels/domain.h"
 #include "compiler/plan/kernels/kernel_builder.h"
 #include "compiler/plan/kernels/tiling.h"
@@ -18,6 +19,7 @@ namespace {
 constexpr size_t kMaxMembers = 96;
 constexpr size_t kMaxInputs = 24;
 constexpr int64_t kMaxNodes = 3000;
+constexpr int64_t kMaxReductions = 32;
 // How many earlier readers of an array a task tries to join.
 constexpr size_t kSiblingsTried = 3;
 constexpr int64_t kLargeArrayBytes = 32 << 20;
@@ -33,6 +35,7 @@ struct Accesses {
   IndexPool indices;
   Index own;
   int64_t nodes = 0;
+  int64_t instructions = 0;
   bool transposes = false;
 
   bool IsAtOwnIndex(const Read& read) const { return !read.is_guarded && read.index == own; }
@@ -55,7 +58,9 @@ Accesses AccessesOf(const Instruction& member, const Scope& scope) {
   } else {
     builder.AddStore(0, own, builder.Computed(member, own));
   }
-  Accesses accesses{.own = own, .nodes = std::ssize(builder.graph().nodes())};
+  Accesses accesses{.own = own,
+                    .nodes = std::ssize(builder.graph().nodes()),
+                    .instructions = PointCost(builder.kernel(), /*access=*/4)};
   for (const NodeId id : Loads(builder.kernel())) {
     const Node& load = builder.graph()[id];
     accesses.reads.push_back(
@@ -158,16 +163,20 @@ class Fuser {
   }
 
   bool CanShareKernel(const std::vector<const Instruction*>& members) {
-    if (members.size() > kMaxMembers) return false;
+    const auto reductions = std::ranges::count_if(members, [](auto* x) { return IsReduce(*x); });
+    if (members.size() > kMaxMembers || reductions > kMaxReductions) return false;
     const std::optional<Domain> domain = Domain::Of(members, scope_.target);
     if (!domain || DisturbsUpdate(members)) return false;
     absl::flat_hash_map<BufferId, Domain::Role> roles;
     absl::flat_hash_set<BufferId> inputs;
     int64_t nodes = 0;
+    int64_t instructions = 0;
     for (const Instruction* member : members) {
       Accesses& accesses = accesses_[member->id];
       nodes += accesses.nodes;
-      if (nodes > kMaxNodes || (accesses.transposes && domain->reduces())) return false;
+      instructions += accesses.instructions;
+      if (nodes > kMaxNodes || instructions > kLongKernel) return false;
+      if (accesses.transposes && domain->reduces()) return false;
       const Domain::Role role = domain->RoleOf(*member);
       for (const Accesses::Read& read : accesses.reads) {
         const auto source = roles.find(read.buffer);

@@ -3,6 +3,7 @@
 #include "compiler/plan/fusion/storage.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include <absl/container/flat_hash_set.h>
 #include <absl/container/inlined_vector.h>
@@ -22,7 +23,9 @@ constexpr double kNotableCost = 8;
 // Limits on a kernel's size, which keep compiling quick and recursion shallow.
 constexpr double kMaxRepeatedCost = 600;
 constexpr double kMaxWeight = 500;
+constexpr double kInstructionsOfAWeight = kLongKernel / kMaxWeight;
 constexpr int kMaxDepth = 250;
+constexpr int kMaxRounds = 8;
 constexpr size_t kMaxUses = 64;
 // Traffic is no reason to store an array of fewer elements.
 constexpr int64_t kSmallArray = 1024;
@@ -34,8 +37,10 @@ struct Estimate {
   };
   absl::InlinedVector<Read, 4> reads;  // Only the first few: a value with more is stored if shared.
   double cost = 0;
-  double weight = 0;  // The nodes behind it, each divided among its users.
+  // The nodes behind it, each divided among its users. A long function weighs as several.
+  double weight = 0;
   int depth = 0;
+  int rounds = 0;  // Reductions behind it that wait for one another, since the last stored value.
 
   double bytes_read() const {
     double bytes = 0;
@@ -125,14 +130,20 @@ class StorageChooser {
 
   void EstimateCost(const Instruction& instruction) {
     StoreHeavyOperands(instruction);
-    if (stored_[instruction.id]) return;
     Estimate& estimate = estimates_[instruction.id];
+    for (const Instruction* operand : FusedOperands(instruction)) {
+      const bool is_total = operand->opcode == Opcode::kReduce;
+      if (is_total || !stored_[operand->id])
+        estimate.rounds = std::max(estimate.rounds, estimates_[operand->id].rounds + is_total);
+    }
+    if (stored_[instruction.id]) return;
     const bool is_free = IsView(instruction) || instruction.opcode == Opcode::kConstant ||
                          instruction.opcode == Opcode::kReal || instruction.opcode == Opcode::kImag;
     const Type type =
         instruction.operands.empty() ? instruction.type() : instruction.operands[0]->type();
-    estimate.cost = is_free ? 0 : OperationCost(instruction.opcode, type) * rates_.Slowness(type);
-    estimate.weight = is_free ? 0 : 1;
+    const double instructions = is_free ? 0 : OperationCost(instruction.opcode, type);
+    estimate.cost = instructions * rates_.Slowness(type);
+    estimate.weight = std::ceil(instructions / kInstructionsOfAWeight);
     for (const Instruction* operand : instruction.operands) {
       const double growth = Elements(instruction) / Elements(*operand);
       const Estimate loaded{{{operand->id, static_cast<double>(operand->shape.byte_size())}}, 1, 1};
@@ -146,11 +157,17 @@ class StorageChooser {
           inlined.weight / (stored_[operand->id] ? 1 : std::max(users_[operand->id], 1));
       estimate.depth = std::max(estimate.depth, inlined.depth + 1);
     }
-    if (estimate.weight > kMaxWeight || estimate.depth > kMaxDepth) {
+    is_costly_[instruction.id] = !is_free && IsQuickerToLoad(instruction);
+    // A cut where a value is stored anyway leaves a repeating chain in step, so its pieces are
+    // equal.
+    const double room = is_costly_[instruction.id] ? 0.9 : 1;
+    if (estimate.weight > room * kMaxWeight || estimate.depth > room * kMaxDepth) {
       const bool is_larger = is_free && Elements(instruction) > Elements(*instruction.operands[0]);
       if (!is_larger) stored_[instruction.id] = true;
     }
-    is_costly_[instruction.id] = !is_free && IsQuickerToLoad(instruction);
+    // Otherwise each round of an iteration would repeat all those before it.
+    if (estimate.rounds >= kMaxRounds && !is_free && users_[instruction.id] > 1)
+      stored_[instruction.id] = true;
   }
 
   // The first user computes the value either way. The others load what it has stored, or compute it

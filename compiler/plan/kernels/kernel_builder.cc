@@ -245,8 +245,14 @@ Position KernelBuilder::WindowStart(const Instruction& instruction, const Dims& 
   const auto starts = std::span(instruction.operands).last(dims.size());
   Position start(dims.size());
   for (size_t d = 0; d < dims.size(); ++d) {
-    if (dims[d] > sizes[d])
-      start[d] = graph().ClampedIndex(Element(*starts[d], {}), dims[d] - sizes[d]);
+    const Instruction& given = *starts[d];
+    const int64_t last = dims[d] - sizes[d];
+    // An unused node for a constant would keep kernels at different places from sharing their code.
+    if (given.opcode == Opcode::kConstant && given.type() != Type::kU64) {
+      start[d] = std::clamp<int64_t>(given.literal->IntegerAt(0), 0, last);
+    } else if (last > 0) {
+      start[d] = graph().ClampedIndex(Element(given, {}), last);
+    }
   }
   return start;
 }

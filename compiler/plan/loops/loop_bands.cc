@@ -11,7 +11,11 @@ namespace hlod::plan {
 namespace {
 
 // Beyond this many instructions a kernel assembles too slowly.
-constexpr int64_t kMaxCode = 16000;
+constexpr int64_t kMaxCode = 4 * kLongKernel;
+// A long one has to repay the wait, by being this many times as fast as launches.
+constexpr double kGainOfLongKernel = 1.5;
+// The instructions that pool a reduction's totals, for each of them.
+constexpr int64_t kPoolingCode = 32;
 // What a thread can take on alone: points of one piece of work, and bytes of one array and of all.
 constexpr int64_t kMaxSerialPoints = 64;
 // What every thread of a block does for itself.
@@ -57,7 +61,7 @@ class BandPlanner {
       if (PointsPerRow(rows_.work[i]) > kMaxSerialPoints) return std::nullopt;
       code += serial_costs_[i] + PointsPerRow(rows_.work[i]);
     }
-    LoopBands bands{.rows = {rows_.count}, .by_threads = true};
+    LoopBands bands{.rows = {rows_.count}, .by_threads = true, .code = code};
     const int64_t spread = PowerOfTwoAtMost(rows_.count / target_.multiprocessors);
     bands.threads = std::min({std::clamp<int64_t>(spread, kWarpSize, 4 * kWarpSize), rows_.count,
                               int64_t{target_.max_threads_per_block}});
@@ -83,9 +87,12 @@ class BandPlanner {
       widest = std::max(widest, work.lines_per_row() * CeilDiv(work.extents[RowWork::kTerm], 2));
       const bool may_be_serial = PointsPerRow(work) <= serial_points;
       code += (may_be_serial ? PointsPerRow(work) : 1) * (costs_[i].per_line + costs_[i].per_term);
+      if (!may_be_serial) code += kPoolingCode * std::ssize(work.kernel.reductions);
     }
-    LoopBands bands{
-        .rows = {rows_.count}, .band = RowsInBand(per_row), .serial_points = serial_points};
+    LoopBands bands{.rows = {rows_.count},
+                    .band = RowsInBand(per_row),
+                    .serial_points = serial_points,
+                    .code = code};
     SizeArrays(bands);
     KeepTinyArraysPrivate(bands);
     for (const int64_t array : ChipCandidates(bands)) {
@@ -240,15 +247,19 @@ WorkCost CostOf(const RowWork& work) {
 
 std::optional<LoopBands> ChooseBands(const LoopExcerpt& loop, const Target& target) {
   std::vector<LoopRows> divisions = FindRows(loop);
-  double least = BandPlanner(loop, divisions.back(), target).CyclesOfLaunches();
+  const double as_launches = BandPlanner(loop, divisions.back(), target).CyclesOfLaunches();
+  double least = as_launches;
   std::optional<LoopBands> best;
   LoopRows* best_rows = nullptr;
   for (LoopRows& rows : divisions) {
     const BandPlanner planner(loop, rows, target);
     for (const std::optional<LoopBands>& bands :
          {planner.ByThreads(), planner.ByBlocks(1), planner.ByBlocks(kMaxRepeatedPoints)}) {
-      if (!bands || planner.Cycles(*bands) >= least) continue;
-      least = planner.Cycles(*bands);
+      if (!bands) continue;
+      const double cycles = planner.Cycles(*bands);
+      const bool is_long = bands->code > kLongKernel;
+      if (cycles >= least || (is_long && kGainOfLongKernel * cycles > as_launches)) continue;
+      least = cycles;
       best = bands;
       best_rows = &rows;
     }

@@ -21,6 +21,7 @@ struct LoopBands {
   int64_t threads = 1;
   std::vector<Placement> arrays;  // Those in global memory have no `start` yet.
   int64_t shared_bytes = 0;
+  int64_t code = 0;  // Roughly the kernel's instructions.
 
   int64_t count() const { return rows.count / band; }
   int64_t blocks() const { return by_threads ? CeilDiv(count(), threads) : count(); }

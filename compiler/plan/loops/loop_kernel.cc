@@ -44,8 +44,10 @@ int64_t ShareTerms(const Kernel& part, const WorkCost& cost, PartSchedule& s) {
     if (s.lines > 1) s.team = std::min(s.team, PowerOfTwoAtLeast(s.terms));
     if (s.team > kWarpSize) pooled = part.threads / kWarpSize;
   }
-  s.unroll =
-      PowerOfTwoAtMost(UnrollFor(PowerOfTwoAtLeast(CeilDiv(s.terms, s.team)), 16, cost.per_term));
+  // Over several turns, each pass would repeat the work of those before it, and take more code.
+  const int64_t turns = PowerOfTwoAtLeast(CeilDiv(s.terms, s.team));
+  const bool holds_line = 2 * turns <= std::ranges::max(ReductionDepths(part));
+  s.unroll = holds_line ? turns : PowerOfTwoAtMost(UnrollFor(turns, 16, cost.per_term));
   s.vector = std::gcd(std::gcd(s.unroll, s.terms), 4);
   return RoundUp(pooled, 4) * total_bytes;
 }
