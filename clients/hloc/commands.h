@@ -38,6 +38,7 @@ ExitCode Eval(Endpoint& endpoint, const Options& options);
 ExitCode Explain(Endpoint& endpoint, const Options& options);
 ExitCode Inspect(Endpoint& endpoint, const Options& options);
 ExitCode Embed(Endpoint& endpoint, const Options& options);
+ExitCode Warm(Endpoint& endpoint, const Options& options);
 ExitCode Stats(Endpoint& endpoint, const Options& options);
 ExitCode Doctor(Endpoint& endpoint, const Options& options);
 ExitCode SelfTest(Endpoint& endpoint, const Options& options);

@@ -39,6 +39,12 @@ Example:
 
 Example:
   hloc explain edited.hlo --target sm_90)"},
+    {"warm",
+     R"(The families are fills, casts, copies, arithmetic, unary, comparisons and reductions. An idle
+daemon makes them by itself for its GPU.
+
+Example:
+  hloc warm --target sm_80,sm_90 && hloc export warm.bundle)"},
     {"selftest",
      R"(Stage 1 runs every schedule and every kind of library call, at both precisions. Stage 2 runs
 and times each way of launching. It exits with 1 if a result is wrong or a run hangs, and

@@ -76,10 +76,11 @@ class Flags {
 };
 
 constexpr char kModuleHelp[] = "HLO text, a proto or StableHLO; - is standard input";
+constexpr char kTargetHelp[] = "The GPUs to compile for (default: the local one)";
 constexpr char kSeedHelp[] = "Keys `rng`; any seed but 0 bypasses the cache";
 
 void ConfigFlags(Flags& flags) {
-  flags.Param("--target", "sm_NN[,...]", "The GPUs to compile for (default: the local one)");
+  flags.Param("--target", "sm_NN[,...]", kTargetHelp);
   flags.Param("--seed", "N", kSeedHelp);
   flags.Param("--replicas", "N", "How many copies of the program run together");
   flags.SwitchParam("--profile", "Time each step, and name its instructions");
@@ -155,6 +156,13 @@ void EmbedFlags(Flags& flags) {
       ->required();
 }
 
+void WarmFlags(Flags& flags) {
+  flags.Param("--target", "sm_NN[,...]", kTargetHelp);
+  flags.Param("--family", "NAME", "Only this family of operations");
+  flags.Deadline();
+  flags.JsonSwitch();
+}
+
 void StatsFlags(Flags& flags) {
   flags.Switch("--prometheus", &Options::prometheus, "Print Prometheus's text format")
       ->excludes(flags.JsonSwitch());
@@ -191,6 +199,7 @@ constexpr Command kCommands[] = {
     {"inspect", "Show an artifact's config, steps, kernels and buffers", InspectFlags, Inspect},
     {"embed", "Write C++ that holds an artifact and calls it", EmbedFlags, Embed},
     {"explain", "Say why a compile would miss the cache", ExplainFlags, Explain},
+    {"warm", "Compile the kernels of common operations beforehand", WarmFlags, Warm, true},
     {"stats", "Show the daemon's counters", StatsFlags, Stats, true},
     {"export", "Write the cache to a bundle", BundleFlags, Export, true},
     {"import", "Add a bundle to the cache", BundleFlags, Import, true},

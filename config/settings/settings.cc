@@ -75,6 +75,7 @@ constexpr Field kFields[] = {
     {"worker_timeout", Seconds{&Settings::worker_timeout}},
     {"deadline", Seconds{&Settings::deadline}},
     {"idle_timeout", Seconds{&Settings::idle_timeout}},
+    {"warm_after", Seconds{&Settings::warm_after}},
     {"drain_timeout", Seconds{&Settings::drain_timeout}},
     {"stall_timeout", Seconds{&Settings::stall_timeout}},
     {"max_connections", Count{&Settings::max_connections, 1, 1 << 20}},

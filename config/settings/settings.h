@@ -37,6 +37,7 @@ struct Settings {
 
   double deadline = 600;
   double idle_timeout = 1800;
+  double warm_after = 60;
   double drain_timeout = 30;
   double stall_timeout = 60;
 

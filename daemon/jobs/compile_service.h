@@ -22,7 +22,8 @@ Packet PlanTask(const Recipe& recipe);
 
 class CompileService {
  public:
-  explicit CompileService(JobContext& context) : context_(context), kernels_(context) {}
+  CompileService(JobContext& context, KernelService& kernels)
+      : context_(context), kernels_(kernels) {}
 
   Task<StatusOr<Answer>> Compile(CompileRequest request, const Urgency& urgency);
 
@@ -67,7 +68,7 @@ class CompileService {
   void Count(const Compiled& compiled);
 
   JobContext& context_;
-  KernelService kernels_;
+  KernelService& kernels_;
   SharedWork<StatusOr<Compiled>> files_in_flight_;
   SharedWork<StatusOr<Compiled>> keys_in_flight_;
 };

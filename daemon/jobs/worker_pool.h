@@ -21,6 +21,7 @@ class WorkerPool {
   const Scheduler& scheduler() const { return scheduler_; }
   int64_t processes() const;
   int64_t failures() const { return failures_; }
+  int64_t jobs() const { return jobs_; }
   // The next Rank::job.
   int64_t NewJob() { return ++jobs_; }
 

@@ -89,6 +89,11 @@ void DecodeDump(Params& params, Request& request) {
   request.method = DumpRequest{TakeCompile(params, request)};
 }
 
+void DecodeWarm(Params& params, Request& request) {
+  TakeJobOptions(params, request);
+  request.method = WarmRequest{TakeTarget(params), params.Text("family")};
+}
+
 void DecodeEvaluate(Params& params, Request& request) {
   TakeJobOptions(params, request);
   EvaluateRequest evaluate{
@@ -135,6 +140,7 @@ constexpr MethodInfo kMethods[] = {
     {"check", DecodeCheck},
     {"explain", DecodeExplain},
     {"dump", DecodeDump},
+    {"warm", DecodeWarm},
     {"cancel", DecodeCancel},
     {"ping", DecodePlain<PingRequest>},
     {"stats", DecodePlain<StatsRequest>},

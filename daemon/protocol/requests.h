@@ -17,7 +17,7 @@
 namespace hlod {
 
 // Raised whenever a method or a parameter is added, so that a client can tell an older daemon.
-inline constexpr int kProtocolVersion = 4;
+inline constexpr int kProtocolVersion = 5;
 
 // What a client may send on one line.
 inline constexpr int64_t kMaxRequestValues = 100'000;
@@ -63,6 +63,11 @@ struct DumpRequest {
   CompileRequest compile;
 };
 
+struct WarmRequest {
+  std::optional<Target> target;
+  std::optional<std::string> family;
+};
+
 enum class LiteralFormat { kJson, kText, kProto, kNpy };
 inline constexpr std::string_view kLiteralFormats[] = {"json", "text", "proto", "npy"};
 
@@ -93,9 +98,9 @@ struct ClearRequest {};
 struct StopRequest {};
 
 struct Request {
-  std::variant<PingRequest, CompileRequest, ExplainRequest, DumpRequest, EvaluateRequest,
-               CheckRequest, CancelRequest, ExportRequest, ImportRequest, StatsRequest,
-               DoctorRequest, ClearRequest, StopRequest>
+  std::variant<PingRequest, CompileRequest, ExplainRequest, DumpRequest, WarmRequest,
+               EvaluateRequest, CheckRequest, CancelRequest, ExportRequest, ImportRequest,
+               StatsRequest, DoctorRequest, ClearRequest, StopRequest>
       method;
   Priority priority = Priority::kInteractive;
   std::optional<double> deadline;

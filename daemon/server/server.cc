@@ -104,7 +104,8 @@ Task<> Server::Run(Signals& signals, StartedBy started_by) {
   serving.Add(Accept());
   serving.Add(StopAfter(signals.Next(), "a signal asked for it"));
   if (entrance_.restarts_on_demand) serving.Add(StopWhenIdle());
-  if (started_by == StartedBy::kPrivateClient) serving.Add(StopWithClient());
+  serving.Add(started_by == StartedBy::kPrivateClient ? StopWithClient()
+                                                      : service_.warmer().WarmWhenIdle());
   sd_notify(0, "READY=1");
   LogInfo("serving {} with {} workers", context_.settings.socket, context_.settings.workers);
 

@@ -146,6 +146,10 @@ Task<StatusOr<Answer>> Service::On(DumpRequest request, const Call& call) {
                    Payload{"contents", Payload::Kind::kBinaryList, std::move(dump.attachments)}};
 }
 
+Task<StatusOr<Answer>> Service::On(WarmRequest request, const Call& call) {
+  return warmer_.Warm(std::move(request), call.urgency);
+}
+
 Task<StatusOr<Answer>> Service::On(EvaluateRequest request, const Call& call) {
   return evaluator_.Evaluate(std::move(request), call.urgency);
 }

@@ -14,6 +14,7 @@
 #include "daemon/protocol/answer.h"
 #include "daemon/protocol/requests.h"
 #include "daemon/server/own_setup.h"
+#include "daemon/warming/warmer.h"
 
 namespace hlod {
 
@@ -52,11 +53,14 @@ class Service {
       : context_(context),
         setup_(setup),
         stop_(std::move(stop)),
-        compiler_(context),
+        kernels_(context),
+        compiler_(context, kernels_),
+        warmer_(context, kernels_),
         evaluator_(context) {}
 
   Task<StatusOr<Answer>> Handle(Request request, Caller& caller);
 
+  Warmer& warmer() { return warmer_; }
   Traffic& traffic() { return traffic_; }
 
  private:
@@ -71,6 +75,7 @@ class Service {
   Task<StatusOr<Answer>> On(CompileRequest request, const Call& call);
   Task<StatusOr<Answer>> On(ExplainRequest request, const Call& call);
   Task<StatusOr<Answer>> On(DumpRequest request, const Call& call);
+  Task<StatusOr<Answer>> On(WarmRequest request, const Call& call);
   Task<StatusOr<Answer>> On(EvaluateRequest request, const Call& call);
   Task<StatusOr<Answer>> On(CheckRequest request, const Call& call);
   Task<StatusOr<Answer>> On(CancelRequest request, const Call& call);
@@ -86,7 +91,9 @@ class Service {
   const OwnSetup& setup_;
   std::shared_ptr<Done> use_;  // Null until a client has been served.
   Promise<std::string> stop_;
+  KernelService kernels_;
   CompileService compiler_;
+  Warmer warmer_;
   EvaluateService evaluator_;
   Traffic traffic_;
   Stopwatch uptime_;

@@ -86,6 +86,8 @@ def megabytes(pid: int, file: str, field: str) -> float:
 
 @contextlib.contextmanager
 def private_daemon(binaries: Path, *flags: str, cache: Path | None = None) -> Iterator[Daemon]:
+    # For its clients too, which would otherwise warn of another setup.
+    os.environ["HLOD_CONFIG"] = str(Path(__file__).resolve().with_name("hlod.toml"))
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         home = Path(scratch)
         places = ["--socket", f"{home}/socket", "--cache-dir", str(cache or home / "cache")]

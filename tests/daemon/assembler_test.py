@@ -11,20 +11,6 @@ PTXAS = """#!/bin/sh
 echo "Cuda compilation tools, release 0.0, V{release}"
 """
 
-NVML = """
-#include <string.h>
-int nvmlInit_v2() { return 0; }
-int nvmlShutdown() { return 0; }
-int nvmlSystemGetDriverVersion(char* text, unsigned room) { return !strcpy(text, "555.1"); }
-int nvmlSystemGetCudaDriverVersion(int* version) { return !(*version = CUDA); }
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, void** device) { return 0; }
-int nvmlDeviceGetName(void* device, char* text, unsigned room) { return !strcpy(text, "Mock"); }
-int nvmlDeviceGetCudaComputeCapability(void* device, int* major, int* minor) {
-  *major = SM / 10, *minor = SM % 10;
-  return 0;
-}
-"""
-
 
 class ChoiceTest(DaemonTest):
     def toolkit(self, site, release):
@@ -34,12 +20,6 @@ class ChoiceTest(DaemonTest):
         libdevice = next(real.glob("**/libdevice.10.bc")).read_bytes()
         site.write(f"{release}/nvvm/libdevice/libdevice.10.bc", libdevice)
         return str(site.folder / release)
-
-    def pretend_gpu(self, site, cuda, sm):
-        site.write("nvml.c", NVML)
-        flags = ["-shared", "-fPIC", f"-DCUDA={cuda}", f"-DSM={sm}"]
-        site.run(["cc", *flags, "nvml.c", "-o", "libnvidia-ml.so.1"])
-        site.env["LD_LIBRARY_PATH"] = str(site.folder)
 
     def test_one_that_miscompiles_a_target_is_refused_for_it(self):
         site = self.site()
@@ -76,7 +56,7 @@ class ChoiceTest(DaemonTest):
         ):
             site = self.site()
             site.env["HLOD_CUDA_DIR"] = self.toolkit(site, "13.1.80")
-            self.pretend_gpu(site, cuda, sm)
+            site.pretend_gpu(cuda, sm)
             self.assertRegex(site.hloc("doctor", expect=status).stdout, finding)
 
 

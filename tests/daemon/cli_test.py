@@ -137,7 +137,7 @@ class UsageTest(DaemonTest):
     def test_bad_settings_stop_hlod_and_hloc_says_why(self):
         site = self.site(max_cahce_size="1G")
         site.write("m.hlo", module(8))
-        said = "hlod.toml:4:1: error: unknown setting `max_cahce_size`(.|\n)*`max_cache_size`"
+        said = "hlod.toml:5:1: error: unknown setting `max_cahce_size`(.|\n)*`max_cache_size`"
         self.assertRegex(site.run([site.bin / "hlod"], expect=2).stderr, said)
         self.assertRegex(site.hloc("check", "m.hlo", expect=3).stderr, said)
         site.configure()

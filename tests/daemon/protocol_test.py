@@ -67,7 +67,7 @@ class ProtocolTest(DaemonTest):
                 response = client.receive()
                 self.assertEqual((response["id"], response["error"]["code"]), (request_id, code))
                 self.assertRegex(json.dumps(response["error"]), pattern)
-        self.assertEqual(client.call("ping")["protocol"], 4)
+        self.assertEqual(client.call("ping")["protocol"], 5)
 
     def test_notifications_and_blank_lines_get_no_answer(self):
         client = self.running().connect()

@@ -46,7 +46,7 @@ def lend_toolkit(scratch: Path, wheels: list[Path]) -> None:
 
 def prepare(scratch: Path) -> None:
     """The daemon is a private one with an empty cache, and the first client starts it."""
-    (scratch / "hlod.toml").write_text(daemon_settings())
+    (scratch / "hlod.toml").write_text("warm_after = inf\n" + daemon_settings())
     os.environ.update(
         HLOD_BIN=str(BIN),
         HLOD_SOCKET=str(scratch / "hlod.sock"),

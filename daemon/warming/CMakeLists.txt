@@ -1,0 +1,1 @@
+hlod_library(warming hlod_jobs PRECOMPILE json.h)
