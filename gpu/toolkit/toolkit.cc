@@ -101,7 +101,7 @@ StatusOr<const Assembler*> Toolkit::AssemblerFor(const Target& target) const {
       Unavailable("{} in {} is too old for {}: before CUDA 13.2.2, nested branches could get "
                   "wrong code",
                   assembler_version(), location_, target.name()),
-      "install a later CUDA Toolkit, or run `pip install --target DIR nvidia-nvjitlink==13.2.86 "
+      "install a later CUDA Toolkit, or run `pip install --target DIR nvidia-nvjitlink==13.5.79 "
       "nvidia-nvvm` and set HLOD_CUDA_DIR=DIR/nvidia/cu13; then run `hloc stop`");
 }
 
