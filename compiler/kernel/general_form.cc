@@ -76,13 +76,19 @@ void LiftScalars(Kernel& kernel, std::vector<uint32_t>& arguments) {
     }
   }
   std::vector<NodeId> lifted = NeededNodes(kernel);
+  // A constant that nothing reads any more, such as a divisor, must not tell kernels apart either.
+  for (NodeId id = 0; id < std::ssize(nodes); ++id) {
+    if (nodes[id].kind != Node::kConstant || is_fixed[id] || !IsFloat(nodes[id].type) ||
+        !IsWorthLifting(nodes[id]) || std::ranges::binary_search(lifted, id)) {
+      continue;
+    }
+    nodes[id].kind = Node::kArgument;
+    nodes[id].immediate = -1 - id;
+  }
   std::erase_if(lifted, [&](NodeId id) {
     return nodes[id].kind != Node::kConstant || is_fixed[id] || !IsWorthLifting(nodes[id]);
   });
-  if (lifted.empty() || lifted.size() > kMaxScalars ||
-      arguments.size() + 2 * lifted.size() > kMaxArguments) {
-    return;
-  }
+  if (lifted.size() > kMaxScalars || arguments.size() + 2 * lifted.size() > kMaxArguments) return;
   for (const NodeId id : lifted) {
     const uint64_t bits = std::exchange(nodes[id].immediate, std::ssize(arguments));
     nodes[id].kind = Node::kArgument;
@@ -123,9 +129,6 @@ class IndexLifter {
       offsets_[*index - index->constant].push_back(index->constant);
     for (Index* index : indices_) *index = CopyOf(*index, 1);
     if (!fits_ || form_.arguments.size() > kMaxArguments) return std::nullopt;
-    // So far, they were counted for one vector.
-    for (const int64_t extent : extents_) form_.added_instructions *= extent;
-    form_.added_instructions /= std::max<int64_t>(open_.vector, 1);
     ReplaceNodes(kernel_.graph, nodes_, std::move(new_));
     return std::move(form_);
   }
@@ -137,6 +140,14 @@ class IndexLifter {
       ++node.index.constant;
       return node.kind == Node::kLoad && kernel_.graph.Find(node);
     });
+  }
+
+  // Counts instructions that a vector takes again whenever one of the `variables` changes.
+  void Charge(double instructions, VariableSet variables = ~VariableSet()) {
+    // The first variable is a thread's own, and the others turn inside it.
+    const size_t count = variables > 1 ? extents_.size() : 1;
+    for (size_t i = 0; i < std::min(count, extents_.size()); ++i) instructions *= extents_[i];
+    form_.added_instructions += instructions / std::max<int64_t>(open_.vector, 1);
   }
 
   bool IsLifted(int64_t factor) const { return granule_ > 0 && std::abs(factor) > kMaxFixedFactor; }
@@ -185,7 +196,11 @@ class IndexLifter {
     Limit limit{.variable = one.variable};
     // A guard around a whole thread costs next to nothing, and spares a second kernel.
     const bool is_around = std::holds_alternative<ElementwiseSchedule>(kernel_.schedule);
-    if (extent % one.step != 0 || is_around) {
+    // So does one on the terms of a column, which come a whole row of memory at a time.
+    const bool is_on_rows =
+        one.kind == OpenExtent::kTurns && std::holds_alternative<ColumnSchedule>(kernel_.schedule);
+    if (extent % one.step != 0 || is_around || is_on_rows) {
+      if (is_on_rows && extent % one.step == 0) Charge(1);
       limit.extent =
           Argument(extent / one.alignment, bound / one.alignment, kOfLimit + one.variable) *
           one.alignment;
@@ -231,7 +246,7 @@ class IndexLifter {
       const Index product = Bounded({Atom::kProduct, NumberOf(kOfStride, {stride}), *atoms_[id]},
                                     range.high * stride, weight * kept);
       sum = sum + product * (coefficient < 0 ? -kept : kept);
-      form_.added_instructions += old_.atoms()[id].kind == Atom::kVariable ? 1 : 0;
+      if (old_.atoms()[id].kind == Atom::kVariable) Charge(1, old_.atoms()[id].variables);
     }
     return sum;
   }
@@ -248,7 +263,7 @@ class IndexLifter {
     }
     if (std::abs(first) <= kMaxFixedOffset) return index.constant;
     const int64_t granules = FloorDiv(first, granule_);
-    form_.added_instructions += first == index.constant ? 2 : 0;
+    if (first == index.constant) Charge(2);
     return Argument(std::abs(granules), kAtomReach / weight / granule_, kOfOffset) *
                (granules < 0 ? -granule_ : granule_) +
            (index.constant - granules * granule_);
@@ -277,7 +292,7 @@ class IndexLifter {
     const Atom divided = {is_quotient ? Atom::kRatio : Atom::kModulo,
                           NumberOf(kOfDivisor, {divisor, multiplier, shift}),
                           new_.Quotient(dividend, kept)};
-    form_.added_instructions += std::has_single_bit<uint64_t>(divisor) ? 2 : 0;
+    if (std::has_single_bit<uint64_t>(divisor)) Charge(2, atom.variables);
     if (is_quotient) return Bounded(divided, atom.range.high, weights_[id]);
     return Bounded(divided, divisor, weights_[id] * kept) * kept + new_.Remainder(dividend, kept);
   }

@@ -3,7 +3,8 @@ find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
 llvm_map_components_to_libnames(llvm_libraries NVPTXCodeGen NVPTXDesc NVPTXInfo BitReader
                                 BitWriter Linker Passes)
 
-hlod_library(codegen hlod_kernel hlod_toolkit ${llvm_libraries} FOLDERS llvm emitter schedules)
+hlod_library(codegen hlod_kernel hlod_toolkit ${llvm_libraries} FOLDERS llvm emitter schedules
+             products)
 target_include_directories(hlod_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 # LLVM and the assembler spend a quarter of their time in glibc's allocator and its page faults.

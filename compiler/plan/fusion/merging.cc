@@ -219,8 +219,8 @@ class Fuser {
   Tasks& tasks_;
   const Scope& scope_;
   // So many elements of two arrays and a result take as long to move as a launch does.
-  const int64_t points_of_a_launch_ =
-      timing::kLaunchUs / timing::RatesOf(scope_.target).MemoryUs(3 * sizeof(float));
+  const int64_t points_of_a_launch_ = PowerOfTwoAtLeast(
+      timing::kLaunchUs / timing::RatesOf(scope_.target).MemoryUs(3 * sizeof(float)));
   absl::flat_hash_map<int32_t, Accesses> accesses_;  // By instruction id.
   absl::flat_hash_map<BufferId, std::vector<TaskId>> whole_readers_;
 };

@@ -21,11 +21,11 @@ Compiled CompiledFor(const Module& module, const Target& target) {
 
 TEST(CliffsTest, AThreadTakesAWholeRowOfAStack) {
   const Module module = ModuleOf(R"(ENTRY main {
-    x = f32[4096,1] parameter(0)
+    x = f32[1048576,1] parameter(0)
     y = concatenate(sine(x), cosine(x), tan(x), exponential(x), tanh(x)), dimensions={1} })");
-  const Compiled compiled = CompiledFor(module, TinyGpu());
+  const Compiled compiled = CompiledFor(module, H100());
   ASSERT_THAT(StepKinds(compiled.plan), ElementsAre("elementwise"));
-  EXPECT_EQ(compiled.plan.kernels(0).blocks() * compiled.plan.kernels(0).threads(), 4096);
+  EXPECT_EQ(compiled.plan.kernels(0).blocks() * compiled.plan.kernels(0).threads(), 1048576);
   EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module), 1e-6));
 }
 
@@ -69,7 +69,7 @@ TEST(CliffsTest, TheStateOfAnInnerLoopIsCopiedInOneLaunch) {
   const Module module = ModuleOf(
       R"(less { ROOT r = compare(f32[] parameter(0), f32[] parameter(1)), direction=LT }
          more { s = (s32[], f32[9], f32[9], f32[9]) parameter(0)  i = get-tuple-element(s), index=0
-                ROOT r = compare(i, s32[] constant(3)), direction=LT })" +
+                ROOT r = compare(i, s32[] constant(4)), direction=LT })" +
       body("inner", "o = sort(a), dimensions={0}, to_apply=less", "o, add(b, o), subtract(c, o)") +
       body("outer", R"(w = while(tuple(s32[] constant(0), a, b, c)), condition=more, body=inner
                        x = get-tuple-element(w), index=1  y = get-tuple-element(w), index=2

@@ -98,7 +98,7 @@ TEST(GeneralFormTest, ProductsOfAnyBatchInBothForms) {
     y = f32[{0},128,128] dot(bf16[{0},128,256] parameter(0), bf16[{0},256,128] parameter(1)),
         lhs_batch_dims={{0}}, rhs_batch_dims={{0}}, lhs_contracting_dims={{2}},
         rhs_contracting_dims={{1}})",
-                         {{2}, {3}}),
+                         {{2}, {3}}, H100()),
               testing::SizeIs(1));
 }
 

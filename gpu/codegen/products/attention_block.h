@@ -5,8 +5,8 @@
 
 #include "compiler/kernel/attention_parts.h"
 #include "gpu/codegen/emitter/emitter.h"
-#include "gpu/codegen/schedules/tensor_cores.h"
-#include "gpu/codegen/schedules/tile_ring.h"
+#include "gpu/codegen/products/tensor_cores.h"
+#include "gpu/codegen/products/tile_ring.h"
 
 namespace hlod::codegen {
 

@@ -3,9 +3,9 @@
 
 #include "compiler/kernel/attention_parts.h"
 #include "config/target.h"
-#include "gpu/codegen/schedules/attention_block.h"
+#include "gpu/codegen/products/attention_block.h"
+#include "gpu/codegen/products/tensor_cores.h"
 #include "gpu/codegen/schedules/schedules.h"
-#include "gpu/codegen/schedules/tensor_cores.h"
 #include "support/format.h"
 
 namespace hlod::codegen {

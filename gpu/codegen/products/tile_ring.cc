@@ -1,12 +1,12 @@
 // Emits the filling of a ring's stages, and the waits between filling, using and filling again.
-#include "gpu/codegen/schedules/tile_ring.h"
+#include "gpu/codegen/products/tile_ring.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
-#include "gpu/codegen/schedules/hopper_instructions.h"
+#include "gpu/codegen/products/hopper_instructions.h"
 #include "support/format.h"
 
 namespace hlod::codegen {

@@ -1,5 +1,5 @@
 // Emits the copies into shared tiles, and the products of their fragments.
-#include "gpu/codegen/schedules/tensor_cores.h"
+#include "gpu/codegen/products/tensor_cores.h"
 
 #include <algorithm>
 #include <bit>

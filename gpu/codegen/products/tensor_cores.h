@@ -10,8 +10,8 @@
 
 #include "compiler/kernel/tiles.h"
 #include "gpu/codegen/emitter/emitter.h"
-#include "gpu/codegen/schedules/hopper_instructions.h"
-#include "gpu/codegen/schedules/matrix_instructions.h"
+#include "gpu/codegen/products/hopper_instructions.h"
+#include "gpu/codegen/products/matrix_instructions.h"
 #include "gpu/codegen/schedules/warp_matrix.h"
 
 namespace hlod::codegen {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "config/target.h"
-#include "gpu/codegen/schedules/matrix_instructions.h"
-#include "gpu/codegen/schedules/product.h"
+#include "gpu/codegen/products/matrix_instructions.h"
+#include "gpu/codegen/products/product.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/schedules.h"
 #include "gpu/codegen/schedules/warp_matrix.h"

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "compiler/kernel/product_operands.h"
-#include "gpu/codegen/schedules/product.h"
+#include "gpu/codegen/products/product.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/schedules.h"
 

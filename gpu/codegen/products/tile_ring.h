@@ -12,7 +12,7 @@
 
 #include "compiler/kernel/tiles.h"
 #include "gpu/codegen/emitter/emitter.h"
-#include "gpu/codegen/schedules/tensor_cores.h"
+#include "gpu/codegen/products/tensor_cores.h"
 
 namespace hlod::codegen {
 

@@ -3,8 +3,8 @@
 // ours to choose, so every thread can take its elements as whole 16-byte vectors of memory.
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
-#include "gpu/codegen/schedules/matrix_instructions.h"
-#include "gpu/codegen/schedules/product.h"
+#include "gpu/codegen/products/matrix_instructions.h"
+#include "gpu/codegen/products/product.h"
 #include "gpu/codegen/schedules/reduction_passes.h"
 #include "gpu/codegen/schedules/schedules.h"
 

@@ -1,5 +1,5 @@
 // Spells Hopper's instructions as inline assembly, in the forms that have a witness.
-#include "gpu/codegen/schedules/hopper_instructions.h"
+#include "gpu/codegen/products/hopper_instructions.h"
 
 #include <string>
 

@@ -1,5 +1,5 @@
 // Spells `mma.sync` and `ldmatrix` as inline assembly.
-#include "gpu/codegen/schedules/matrix_instructions.h"
+#include "gpu/codegen/products/matrix_instructions.h"
 
 #include "support/format.h"
 

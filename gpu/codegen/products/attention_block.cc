@@ -1,5 +1,5 @@
 // Emits a block's coordinates, and its search for the tiles that the mask keeps.
-#include "gpu/codegen/schedules/attention_block.h"
+#include "gpu/codegen/products/attention_block.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,5 +1,5 @@
 // The terms and results of every product, and each block's share of a tiled one.
-#include "gpu/codegen/schedules/product.h"
+#include "gpu/codegen/products/product.h"
 
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"

@@ -5,9 +5,9 @@
 #include "compiler/kernel/product_tiles.h"
 #include "config/target.h"
 #include "gpu/codegen/emitter/collectives.h"
-#include "gpu/codegen/schedules/hopper_instructions.h"
-#include "gpu/codegen/schedules/product.h"
-#include "gpu/codegen/schedules/tile_ring.h"
+#include "gpu/codegen/products/hopper_instructions.h"
+#include "gpu/codegen/products/product.h"
+#include "gpu/codegen/products/tile_ring.h"
 
 namespace hlod::codegen {
 namespace {
