@@ -107,7 +107,7 @@ class IndexLifter {
         old_(kernel_.graph.indices()),
         nodes_(kernel_.graph.nodes()),
         open_(OpenExtentsOf(kernel_, extents)),
-        weights_(old_.atoms().size(), 1),
+        weights_(old_.atoms().size(), 0),
         atoms_(old_.atoms().size()) {
     for (Node& node : nodes_) {
       if (!node.index.is_constant() || node.kind == Node::kLoad) indices_.push_back(&node.index);
@@ -123,7 +123,9 @@ class IndexLifter {
   std::optional<GeneralForm> Lift() && {
     if (open_.all.empty() && granule_ == 0) return std::nullopt;
     for (const Index* index : indices_) Weigh(*index, 1);
-    for (int64_t id = std::ssize(weights_); id-- > 0;) WeighDividend(id);
+    for (int64_t id = std::ssize(weights_); id-- > 0;) {
+      if (weights_[id] > 0) Weigh(old_.atoms()[id].dividend, DividendWeight(id));
+    }
     AddVariables();
     for (const Index* index : indices_)
       offsets_[*index - index->constant].push_back(index->constant);
@@ -152,11 +154,11 @@ class IndexLifter {
 
   bool IsLifted(int64_t factor) const { return granule_ > 0 && std::abs(factor) > kMaxFixedFactor; }
 
-  // An atom's weight is how far it moves any index at most.
+  // An atom's weight is how far it moves any index at most, and 0 if it is part of none.
   void Weigh(const Index& index, double weight) {
     for (const auto& [atom, coefficient] : index.terms) {
-      if (!IsLifted(coefficient))
-        weights_[atom] = std::max(weights_[atom], weight * std::abs(coefficient));
+      weights_[atom] =
+          std::max(weights_[atom], IsLifted(coefficient) ? 1 : weight * std::abs(coefficient));
     }
   }
   double DividendWeight(int64_t id) const {
@@ -164,7 +166,6 @@ class IndexLifter {
     const bool passes_on = atom.kind == Atom::kQuotient && !IsLifted(atom.operand);
     return passes_on ? std::max(weights_[id] / atom.operand, 1.0) : 1;
   }
-  void WeighDividend(int64_t id) { Weigh(old_.atoms()[id].dividend, DividendWeight(id)); }
 
   void AddVariables() {
     Dims bounds(old_.variable_count(), 1);
@@ -173,7 +174,7 @@ class IndexLifter {
       const Atom& atom = old_.atoms()[id];
       if (atom.kind != Atom::kVariable) continue;
       bounds[atom.operand] = atom.range.high + 1;
-      weights[atom.operand] = weights_[id];
+      weights[atom.operand] = std::max(weights_[id], 1.0);
     }
     for (const OpenExtent& one : open_.all) {
       const int64_t steps = CeilDiv(extents_[one.variable], one.step);
