@@ -197,11 +197,11 @@ class IndexLifter {
     Limit limit{.variable = one.variable};
     // A guard around a whole thread costs next to nothing, and spares a second kernel.
     const bool is_around = std::holds_alternative<ElementwiseSchedule>(kernel_.schedule);
-    // So does one on the terms of a column, which come a whole row of memory at a time.
-    const bool is_on_rows =
-        one.kind == OpenExtent::kTurns && std::holds_alternative<ColumnSchedule>(kernel_.schedule);
-    if (extent % one.step != 0 || is_around || is_on_rows) {
-      if (is_on_rows && extent % one.step == 0) Charge(1);
+    // One on the terms of a column does too, where memory hides a test and a choice for each term.
+    const bool is_hidden = granule_ > 0 && one.kind == OpenExtent::kTurns &&
+                           std::holds_alternative<ColumnSchedule>(kernel_.schedule);
+    if (extent % one.step != 0 || is_around || is_hidden) {
+      if (is_hidden && extent % one.step == 0) Charge(2 + 2 * open_.vector);
       limit.extent =
           Argument(extent / one.alignment, bound / one.alignment, kOfLimit + one.variable) *
           one.alignment;

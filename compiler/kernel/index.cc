@@ -265,7 +265,7 @@ Index IndexPool::Substitute(const Index& index, absl::FunctionRef<Index(const At
     if (atom.kind == Atom::kQuotient) return Quotient(sum(atom.dividend), atom.operand);
     if (atom.kind == Atom::kRemainder) return Remainder(sum(atom.dividend), atom.operand);
     if (atom.kind == Atom::kVariable || atom.kind == Atom::kRuntime) return replace(atom);
-    const Index dividend = sum(atom.dividend);
+    Index dividend = sum(atom.dividend);
     if (atom.kind != Atom::kArgument && dividend == 0) return dividend;
     return Intern({atom.kind, atom.operand, dividend, atom.range, VariablesOf(dividend)});
   };

@@ -124,14 +124,13 @@ struct LockedScatterSchedule {
   int64_t locks;
 };
 
-using Schedule =
-    std::variant<ElementwiseSchedule, TransposeSchedule, RowSchedule, ColumnSchedule,
-                 WindowSchedule, BinsSchedule, LockedScatterSchedule, ScanSchedule,
-                 LookBackScanSchedule, ColumnScanSchedule, SortSchedule, ExchangeSchedule,
-                 SelectSchedule, WarpSortSchedule, RadixSortSchedule, RadixCountSchedule,
-                 RadixScatterSchedule, ProductSchedule, TensorProductSchedule,
-                 SkinnyProductSchedule, AttentionSchedule, AttentionTermsSchedule, ResidentSchedule,
-                 PartSchedule>;
+using Schedule = std::variant<ElementwiseSchedule, TransposeSchedule, RowSchedule, ColumnSchedule,
+                              WindowSchedule, BinsSchedule, LockedScatterSchedule, ScanSchedule,
+                              LookBackScanSchedule, ColumnScanSchedule, SortSchedule,
+                              ExchangeSchedule, SelectSchedule, WarpSortSchedule, RadixSortSchedule,
+                              RadixCountSchedule, RadixScatterSchedule, ProductSchedule,
+                              TensorProductSchedule, SkinnyProductSchedule, AttentionSchedule,
+                              AttentionTermsSchedule, ResidentSchedule, PartSchedule>;
 
 template <typename T>
 using WordsOf = std::array<int64_t, sizeof(T) / sizeof(int64_t)>;

@@ -88,8 +88,7 @@ class CompileTest(DaemonTest):
 
     def test_printed_ptx_is_one_module_though_kernels_share_helpers(self):
         site = self.running()
-        hlo = module(100, 200).replace("f32", "f64").replace("multiply(x0, x0)", "sine(x0)")
-        hlo = hlo.replace("multiply(x1, x1)", "cosine(x1)")
+        hlo = entry("ROOT y = tuple(sine(f64[100] parameter(0)), cosine(f64[200] parameter(1)))")
         site.hloc("compile", "-", "--emit", "ptx", "--target", "sm_90", "-o", "m.ptx", input=hlo)
         self.assertEqual(site.read("m.ptx").count(b".entry"), 2)
         ptxas = Path(site.call("doctor")["toolchain"]["location"]) / "bin/ptxas"
