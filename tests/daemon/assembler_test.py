@@ -4,7 +4,7 @@ import resource
 import unittest
 from pathlib import Path
 
-from harness import DaemonTest, entry, module
+from harness import DaemonTest, module
 
 # Says which release it is, and writes that in place of a cubin.
 PTXAS = """#!/bin/sh
@@ -66,8 +66,14 @@ class MemoryTest(DaemonTest):
         site.call("doctor")
         if resource.prlimit(site.workers()[0], resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
             self.skipTest("under sanitizers, workers have no limit")
-        sines = (f"x{i + 1} = f32[1024] sine(x{i})" for i in range(200))
-        site.write("m.hlo", entry("x0 = f32[1024] parameter(0)", *sines))
+        # A chain would be cut into short kernels, but a reducer cannot be.
+        sines = " ".join(f"x{i + 1} = f32[] sine(x{i})" for i in range(25))
+        site.write(
+            "m.hlo",
+            f"f {{ x0 = f32[] parameter(0) {sines} y = add(x25, f32[] parameter(1)) }}"
+            "ENTRY main { y = reduce(f32[64,64] parameter(0), f32[] constant(0)),"
+            " dimensions={1}, to_apply=f }",
+        )
         said = site.hloc("compile", "m.hlo", "--precision", "highest", expect=1).stderr
         self.assertIn("`worker_memory`", said)
         self.assertIn("ran out of memory during `assemble`", site.log.read_text())

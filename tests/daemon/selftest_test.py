@@ -12,9 +12,11 @@ def findings(done):
 
 class SelfTestTest(DaemonTest):
     def test_the_full_sizes_reach_every_schedule_and_library_call(self):
-        found = findings(self.site().hloc("selftest", "--device=none", "--target=sm_90", "--json"))
-        self.assertEqual(found["coverage"]["status"], "passed")
-        self.assertIn("attention", found["attention.bf16 default"]["reaches"])
+        site = self.site()
+        for target in ("--target=sm_80", "--target=sm_90"):
+            found = findings(site.hloc("selftest", "--device=none", target, "--json"))
+            self.assertEqual(found["coverage"]["status"], "passed")
+            self.assertIn("attention", found["attention.bf16 default"]["reaches"])
 
     def test_what_it_keeps_can_be_run_again(self):
         site = self.site()

@@ -90,11 +90,11 @@ class Rehearsal(unittest.TestCase):
         self.assertIn("not equal", rows(stage, "failed")["memory_freed_in_flight"]["detail"])
 
     def test_a_wrong_kernel_is_caught_and_named(self):
-        plant = MOCK | {"HLOD_MOCK_PLANT": "wrong-kernel", "HLOD_MOCK_KERNELS": "locked_scatter"}
+        plant = MOCK | {"HLOD_MOCK_PLANT": "wrong-kernel", "HLOD_MOCK_KERNELS": "bins"}
         stages = self.check("1", "--only=sca", *AMPLE, verdict="FAILED", **plant)
         failed = rows(stages[1], "failed")
         self.assertIn("wrong result: in result 4", failed["scatters.exact default"]["detail"])
-        self.assertIn("locked_scatter", failed["scatters.exact default, step by step"]["detail"])
+        self.assertIn("bins", failed["scatters.exact default, step by step"]["detail"])
         self.assertIn("scans.exact default", rows(stages[1], "passed"))
         self.assertIn("**failed**: scatters.exact highest", self.markdown)
 

@@ -61,10 +61,9 @@ Kinds EveryKind(int sm) {
       kinds.insert({WarpgroupKind(names.name, false), WarpgroupKind(names.name, true)});
     }
   }
-  for (const char* trait :
-       {"f16", "bf16", "tf32", "f32", "f64", "s8", "f8e4m3fn", "bias", "gelu"}) {
+  for (const char* trait : {"f16", "bf16", "tf32", "f32", "f64", "s8", "bias", "gelu"})
     kinds.insert(MatmulKind(trait));
-  }
+  if (sm >= 89) kinds.insert(MatmulKind("f8e4m3fn"));
   LibraryCall call;
   for (int kind = 0; launch::Convolution::Kind_IsValid(kind); ++kind) {
     call.mutable_convolution()->set_kind(static_cast<launch::Convolution::Kind>(kind));

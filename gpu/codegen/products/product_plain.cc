@@ -40,7 +40,9 @@ class OperandTile {
   std::vector<Place> OwnElements() const {
     std::vector<Place> elements;
     for (int64_t first = 0; first < vectors(); first += schedule_->threads()) {
-      const auto [matrix, free, k] = StartOf(emitter_->thread() + first);
+      // Threads that are left over start again, since nothing else keeps their loads in the tile.
+      const auto [matrix, free, k] =
+          StartOf(emitter_->Remainder(emitter_->thread() + first, vectors()));
       for (int64_t i = 0; i < vector_; ++i)
         elements.push_back(runs_along_k_ ? Place{matrix, free, k + i} : Place{matrix, free + i, k});
     }

@@ -163,8 +163,10 @@ class TileScanner {
     for (int64_t u = 0; u < schedule_.unroll; ++u) {
       const Index vector = ((tile * warps_ + warp_) * schedule_.unroll + u) * width_ + lane_;
       for (int64_t i = 0; i < schedule_.vector; ++i) {
-        points.push_back(
-            emitter_.At({row, emitter_.Below(vector * schedule_.vector + i, schedule_.terms)}));
+        Point::Coordinate term = emitter_.Below(vector * schedule_.vector + i, schedule_.terms);
+        // A lone row is in no index, so its guard would not keep idle teams from reading it.
+        if (schedule_.rows == 1) term.guard = emitter_.graph().And(term.guard, row.guard);
+        points.push_back(emitter_.At({row, term}));
       }
     }
     return points;

@@ -92,13 +92,14 @@ Status KernelLaunch::Launch(std::span<const DeviceSpan> inputs,
 
 Status KernelLaunch::AsNode(std::span<const DeviceSpan> inputs, std::span<const DeviceSpan> outputs,
                             absl::FunctionRef<Status(const KernelNode&)> use) const {
-  // They lie side by side, since a kernel may declare all of them as one table.
   absl::InlinedVector<uint64_t, 16> addresses;
   for (const std::span<const DeviceSpan> spans : {inputs, outputs}) {
     for (const DeviceSpan& span : spans) addresses.push_back(span.address);
   }
   absl::InlinedVector<void*, 32> parameters;
   for (uint64_t& address : addresses) parameters.push_back(&address);
+  // A kernel with several rows of blocks declares all addresses as one table.
+  if (shape_.blocks[1] > 1) parameters.resize(1);
   absl::InlinedVector<uint32_t, 16> words(words_.begin(), words_.end());
   for (uint32_t& word : words) parameters.push_back(&word);
   std::vector<TensorMap> maps(tensor_maps_.size());

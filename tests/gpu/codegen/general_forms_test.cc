@@ -102,6 +102,19 @@ TEST(GeneralFormTest, ProductsOfAnyBatchInBothForms) {
               testing::SizeIs(1));
 }
 
+TEST(GeneralFormTest, ThreadsWithoutAPartOfATileStayInsideTheOperands) {
+  for (const std::string_view layout : {"{0},{1}", "{1},{0}"}) {
+    for (const int64_t k : {1, 2, 3, 4, 12}) {
+      const std::string entry = fmt::format(
+          "y = f32[{{0}},{{2}}] dot(f32[{}] parameter(0), f32[{{1}},{{2}}] parameter(1)), "
+          "lhs_contracting_dims={{{{{}}}}}, rhs_contracting_dims={{{{0}}}}",
+          layout, layout[1] == '0' ? 1 : 0);
+      for (const Target& target : {H100(), TinyGpu()})
+        KernelsFor(entry, {{16, k, 64}, {32, k, 128}, {64, k, 16}, {128, k + 8, 72}}, target);
+    }
+  }
+}
+
 TEST(GeneralFormTest, AnArtifactHoldsSharedCodeOnce) {
   std::string entry = "x = f32[40000] parameter(0)";
   std::vector<std::string> slices;

@@ -38,6 +38,30 @@ launch::Plan CheckedPlan(const Module& module) {
 
 std::string StepsOf(const launch::Plan& plan) { return absl::StrJoin(StepKinds(plan), " "); }
 
+TEST(InPlaceTest, IdleThreadsDoNotReadALoneLineThatIsOverwritten) {
+  for (const std::string_view work : {
+           "reduce-window(x, zero), window={{size={0} pad={1}_0}}, to_apply=add",
+           "sort(x), dimensions={{0}}, to_apply=less",
+           "subtract(x, sums)",
+           "negate(x)",
+       }) {
+    for (const int length : {1, 2, 3, 8, 17, 40}) {
+      const Module module =
+          Donating("", fmt::format(R"(
+        x = s32[{0}] parameter(0)  zero = s32[] constant(0)
+        sum = reduce(x, zero), dimensions={{0}}, to_apply=add
+        sums = s32[{0}] broadcast(sum), dimensions={{}}
+        y = {1}  ROOT t = tuple(y))",
+                                   length, fmt::format(fmt::runtime(work), length, length - 1)));
+      for (const Target& target : {H100(), TinyGpu()}) {
+        ASSERT_OK_AND_ASSIGN(const Compiled compiled,
+                             Compile(module, {.target = target, .assemble = false}));
+        EXPECT_TRUE(Agrees(module, compiled, SmallArguments(module))) << work << length;
+      }
+    }
+  }
+}
+
 // The stacks below are s32[4,64,40].
 constexpr int64_t kLayerBytes = int64_t{64} * 40 * 4;
 
