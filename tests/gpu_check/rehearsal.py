@@ -93,7 +93,7 @@ class Rehearsal(unittest.TestCase):
         plant = MOCK | {"HLOD_MOCK_PLANT": "wrong-kernel", "HLOD_MOCK_KERNELS": "bins"}
         stages = self.check("1", "--only=sca", *AMPLE, verdict="FAILED", **plant)
         failed = rows(stages[1], "failed")
-        self.assertIn("wrong result: in result 4", failed["scatters.exact default"]["detail"])
+        self.assertIn("wrong result: in result 6", failed["scatters.exact default"]["detail"])
         self.assertIn("bins", failed["scatters.exact default, step by step"]["detail"])
         self.assertIn("scans.exact default", rows(stages[1], "passed"))
         self.assertIn("**failed**: scatters.exact highest", self.markdown)
