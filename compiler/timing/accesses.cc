@@ -69,7 +69,7 @@ void AccessCounter::AddToStream(const Bundle& bundle, const Index& index, const 
   // Between the ends of a vector there may be more sectors.
   const double between =
       std::min<double>(Sample::InVector(values),
-                       1 + std::abs(values[1] - values[0]) * width / kSectorBytes) /
+                       FloorDiv(std::abs(values[1] - values[0]) * width, kSectorBytes) + 1) /
       2;
   stream.steps = std::max(stream.steps, sweep_.Steps(variables) * std::max(between, 1.0));
   stream.share = std::min(stream.share + bundle.share, 1.0);
@@ -151,7 +151,8 @@ double AccessCounter::CountBundle(const Bundle& bundle, const Rates& rates, Work
     const Dims elements = in_request(ByteWidth(access.type));
     const double turns = 1.0 * elements.size() / std::max<int64_t>(Distinct(elements), 1);
     const Range range = graph_.indices().RangeOf(*access.index);
-    const double lines = 1 + (range.high - range.low) * ByteWidth(access.type) / kLineBytes;
+    const double lines =
+        FloorDiv((range.high - range.low) * ByteWidth(access.type), kLineBytes) + 1;
     double atomics = access.atomic_operations * warp_requests * sectors * turns;
     if (access.looks_first) {
       // Both signs have winners only in the first updates of a sector.

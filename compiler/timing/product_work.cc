@@ -310,7 +310,7 @@ void Count(LaunchCounter& launch, const SkinnyProductSchedule& schedule) {
                  {vector, vector}};
   tiles.sides[schedule.wide_operand] = schedule.tile;
   tiles.runs_along_k[schedule.wide_operand] = schedule.wide_runs_along_k != 0;
-  launch.registers = 64 + schedule.tile * narrow / kWarpSize;
+  launch.registers = 64 + CeilDiv(schedule.tile * narrow, kWarpSize);
   const Dims& extents = launch.extents;
   const double turns =
       AddTiles(launch, {extents[kBatch], extents[kM], extents[kN], extents[kK]}, tiles);
@@ -331,7 +331,7 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
   const AttentionParts& parts = *kernel.attention;
   const double tiles = parts.kept_share * schedule.column_tiles() / schedule.splits;
   const double tile_scores = schedule.tile_rows() * schedule.tile_columns;
-  launch.registers = kRegisters / kernel.threads / schedule.resident_blocks;
+  launch.registers = FloorDiv(kRegisters, kernel.threads * schedule.resident_blocks);
 
   for (const AttentionParts::Product& product : parts.products)
     AddMatrix(launch, product.by_row, kRow, schedule.tile_rows());
@@ -353,7 +353,7 @@ void Count(LaunchCounter& launch, const AttentionSchedule& schedule) {
                 .vector = 2,
                 .lanes = 4,
                 .across = {kRow, 1}};
-  formula.each[kRow] = schedule.warp_rows / 8;
+  formula.each[kRow] = schedule.warp_rows / 8.0;
   formula.each[kColumn] = tiles * schedule.tile_columns / formula.lanes;
   launch.Add(formula, 0);
   launch.AddInstructions(kSoftmaxInstructions * tiles * tile_scores / kernel.threads);
@@ -392,8 +392,8 @@ void Count(LaunchCounter& launch, const AttentionTermsSchedule& schedule) {
               .vector = 2,
               .lanes = 4,
               .across = {kRow, 1}};
-  terms.each[kRow] = AttentionTermsSchedule::kWarpRows / 8;
-  terms.each[kColumn] = schedule.tile_columns / terms.lanes;
+  terms.each[kRow] = AttentionTermsSchedule::kWarpRows / 8.0;
+  terms.each[kColumn] = 1.0 * schedule.tile_columns / terms.lanes;
   terms.each[kSplit] = repeats;
   launch.Add(terms, repeats);
   launch.AddInstructions(repeats * terms.each[kRow] * terms.each[kColumn]);

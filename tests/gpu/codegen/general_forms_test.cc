@@ -1,6 +1,7 @@
 // That one piece of code serves several shapes and constants, and is right for each.
 #include <set>
 
+#include <absl/strings/str_replace.h>
 #include <gmock/gmock.h>
 
 #include "compiler/launch/estimate.h"
@@ -41,9 +42,10 @@ TEST(GeneralFormTest, ElementwiseWorkOfAnySize) {
 
 TEST(GeneralFormTest, AnyConstantOfEachWidth) {
   for (const std::string type : {"bf16", "f32", "f64", "s32", "s64"}) {
-    const std::string entry = "c = " + type + "[64] broadcast(" + type +
-                              "[] constant({0})), dimensions={{}} y = multiply(c, " + type +
-                              "[64] parameter(0))";
+    const std::string entry = absl::StrReplaceAll(
+        "c = T[64] broadcast(T[] constant({0})), dimensions={{}} y = multiply(c, T[64] "
+        "parameter(0))",
+        {{"T", type}});
     EXPECT_THAT(KernelsFor(entry, {{80}, {-96}, {1 << 28}}), testing::SizeIs(1)) << type;
   }
   EXPECT_THAT(KernelsFor("y = add(s64[] parameter(0), s64[] constant({0}))",

@@ -88,7 +88,7 @@ TEST(ScattersTest, ManyUpdatesOfFewTotalsMeetInSharedMemory) {
       ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.target = gpu}));
       EXPECT_THAT(StepKinds(compiled.plan), Contains("bins"));
       std::vector<Literal> arguments = SmallArguments(module);
-      std::mt19937 random;
+      std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
       if (scatter.totals.ends_with('0')) arguments[1] = DrawnIndices(arguments[1], 70, random);
       // No index reaches the last total, whose sign has to stay.
       if (scatter.type == "f32" && scatter.totals == "5")
@@ -114,7 +114,7 @@ TEST(ScattersTest, RowsTakeTheWidestInstructionThatFits) {
     ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.target = TinyGpu()}));
     EXPECT_THAT(PtxOf(compiled), HasSubstr(instruction));
     std::vector<Literal> arguments = SmallArguments(module);
-    std::mt19937 random;
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     arguments[1] = DrawnIndices(arguments[1], 300, random);
     EXPECT_TRUE(Agrees(module, compiled, arguments)) << instruction;
   }
@@ -147,7 +147,7 @@ TEST(ScattersTest, SumsKeepSubnormals) {
     const Module module = ModuleOf(scatter);
     ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.target = TinyGpu()}));
     std::vector<Literal> arguments = SmallArguments(module);
-    std::mt19937 random;
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
     for (const int i : {0, 2}) arguments[i] = Drawn(arguments[i], {0, 1, 2, 0x80000000}, random);
     arguments[1] = DrawnIndices(arguments[1], 30, random);
     ASSERT_OK_AND_ASSIGN(const std::vector<Literal> got, Emulate(compiled, arguments));
@@ -177,7 +177,7 @@ TEST(ScattersTest, ExtremesOfFloatsNeedNoLoop) {
         EXPECT_EQ(PtxOf(compiled).find("ld.relaxed") != std::string::npos, rows == 400);
         EXPECT_THAT(PtxOf(compiled), Not(HasSubstr(".cas.")));
         std::vector<Literal> arguments = SmallArguments(module);
-        std::mt19937 random;
+        std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
         for (const int i : {0, 2}) arguments[i] = Drawn(arguments[i], patterns, random);
         arguments[1] = DrawnIndices(arguments[1], rows, random);
         ASSERT_OK_AND_ASSIGN(const std::vector<Literal> got, Emulate(compiled, arguments));
@@ -270,7 +270,7 @@ TEST(ScattersTest, NarrowUpdatesAreSummedBeforeTheyMeetTheTable) {
   const Module module = UpdateOfTable("bf16", "add(table, sum)");
   ASSERT_OK_AND_ASSIGN(const Compiled compiled, Compile(module, {.assemble = false}));
   std::vector<Literal> arguments = SmallArguments(module);
-  std::mt19937 random;
+  std::mt19937 random(1);                                // NOLINT(bugprone-random-generator-seed)
   arguments[0] = Drawn(arguments[0], {0x4400}, random);  // 512
   arguments[2] = Drawn(arguments[2], {0x3F80}, random);  // 1
   EXPECT_TRUE(Agrees(module, compiled, arguments));
