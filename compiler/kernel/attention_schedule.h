@@ -1,4 +1,4 @@
-// The schedule of attention and of its gradient. See schedule.h and docs/attention.md.
+// The schedule of attention and of its gradient. See schedule.h and docs/internals/attention.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The schedules that scan, sort and select. See schedule.h, and docs/sorting.md for the choice.
+// The schedules that scan, sort and select. See schedule.h and docs/internals/sorting.md.
 #pragma once
 
 #include <bit>

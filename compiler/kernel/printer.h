@@ -1,4 +1,4 @@
-// A kernel as text, for people. docs/planner.md explains it.
+// A kernel as text, for people. docs/internals/planner.md explains it.
 #pragma once
 
 #include <string>

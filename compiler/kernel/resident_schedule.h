@@ -1,4 +1,4 @@
-// The schedules of a loop that runs as one kernel. See schedule.h and docs/planner.md.
+// The schedules of a loop that runs as one kernel. See schedule.h and docs/internals/planner.md.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The boundary of the core, which docs/passes.md describes.
+// The boundary of the core, which docs/internals/passes.md describes.
 #pragma once
 
 #include "compiler/hlo/module.h"

@@ -1,4 +1,4 @@
-// The two stages that rewrite a module, which docs/passes.md describes: from all of HLO to a small
+// The two stages that rewrite a module (docs/internals/passes.md): from all of HLO to a small
 // core, and from there to the forms that the planner has schedules for.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The constants of the model of time. docs/timing.md says which have been measured.
+// The constants of the model of time. docs/internals/timing.md says which have been measured.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// The .hlox format (docs/artifact.md): a launch plan with its code and constants.
+// The .hlox format (docs/internals/artifact.md): a launch plan with its code and constants.
 #pragma once
 
 #include <cstdint>

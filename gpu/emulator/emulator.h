@@ -1,5 +1,5 @@
 // A Device that runs an artifact's own PTX on the CPU, and fails on what a GPU would let pass in
-// silence: stray and uninitialised accesses, races and divergent barriers (docs/emulator.md).
+// silence: stray or uninitialised accesses, races, divergent barriers (docs/internals/emulator.md).
 #pragma once
 
 #include <memory>

@@ -17,7 +17,7 @@ inline bool MiscompilesDivergence(const Release& release, const Target& target) 
   return target.sm >= 100 && release < kDivergenceFix;
 }
 
-// Rewrites the instructions that docs/hardware.md lists, at which LLVM arrives however they are
+// Rewrites the instructions of docs/internals/hardware.md, at which LLVM arrives however they are
 // asked for. It does so for every target, because a driver may assemble the PTX for a later one.
 std::string AvoidAssemblerFaults(std::string_view ptx);
 

@@ -1,4 +1,4 @@
-// Attention and its gradient as kernels that never store the scores. See docs/attention.md.
+// Attention and its gradient as kernels that never store the scores (docs/internals/attention.md).
 #pragma once
 
 #include "compiler/hlo/module.h"

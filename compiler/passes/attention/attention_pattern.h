@@ -1,5 +1,5 @@
 // Recognises attention, with its gradient if that is there, from the dot that makes its scores.
-// docs/attention.md says what matches.
+// docs/internals/attention.md says what matches.
 #pragma once
 
 #include <optional>

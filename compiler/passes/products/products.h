@@ -1,4 +1,4 @@
-// The passes that settle how each dot is computed. See docs/products.md.
+// The passes that settle how each dot is computed. See docs/internals/products.md.
 #pragma once
 
 #include "compiler/hlo/module.h"

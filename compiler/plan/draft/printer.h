@@ -1,4 +1,4 @@
-// A draft as text, for people. docs/planner.md explains it.
+// A draft as text, for people. docs/internals/planner.md explains it.
 #pragma once
 
 #include <string>
