@@ -25,7 +25,7 @@ constexpr int64_t kAnyVersion[] = {1, 99, 0};
 PJRT_Error* Unsupported(void* /*args*/) {
   return NewError(
       WithHint(Unimplemented("hlod's plug-in lacks this part of PJRT"),
-               "docs/jax.md lists what it does not do; run that without JAX_PLATFORMS=hlod"));
+               "docs/limits.md lists what it lacks; run that without JAX_PLATFORMS=hlod"));
 }
 
 // Callers do not check for null.

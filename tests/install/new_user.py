@@ -10,13 +10,11 @@ from pathlib import Path
 
 from user import BUILD, EXAMPLE_OUTPUT, ROOT, User
 
-SCREEN_LINES = 70
-
 
 def readme_blocks():
-    """The code blocks on the README's first screen, by language."""
-    screen = "".join((ROOT / "README.md").read_text().splitlines(keepends=True)[:SCREEN_LINES])
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```$", screen, re.MULTILINE | re.DOTALL)
+    """The README's first code block in each language."""
+    readme = (ROOT / "README.md").read_text()
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```$", readme, re.MULTILINE | re.DOTALL)
     return dict(reversed(blocks))
 
 
