@@ -34,8 +34,8 @@ std::vector<AttentionMatrix> AttentionParts::Streamed() const {
   return matrices;
 }
 
-TileLayout LayoutOf(const Graph& graph, const AttentionMatrix& matrix, int64_t positions,
-                    AttentionSchedule::Variable position) {
+AttentionMatrix MatrixOf(const Graph& graph, NodeId element, int64_t features,
+                         AttentionSchedule::Variable position) {
   const IndexPool& indices = graph.indices();
   const auto is_contiguous = [&](const Index& index, int64_t variable) {
     Dims point(indices.variable_count());
@@ -44,14 +44,13 @@ TileLayout LayoutOf(const Graph& graph, const AttentionMatrix& matrix, int64_t p
     return indices.Evaluate(index, point) == start + 1;
   };
   int64_t votes = 0;
-  for (const NodeId id : graph.Reachable({&matrix.element, 1})) {
+  for (const NodeId id : graph.Reachable({&element, 1})) {
     if (graph[id].kind != Node::kLoad) continue;
     if (is_contiguous(graph[id].index, position)) ++votes;
     if (is_contiguous(graph[id].index, AttentionSchedule::kFeature)) --votes;
   }
   // `ldmatrix` transposes only elements of 16 bits.
-  const Type type = graph[matrix.element].type;
-  return {type, positions, matrix.features, votes > 0 && BitWidth(type) == 16};
+  return {element, features, votes > 0 && BitWidth(graph[element].type) == 16};
 }
 
 }  // namespace hlod

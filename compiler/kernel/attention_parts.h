@@ -14,6 +14,8 @@ namespace hlod {
 struct AttentionMatrix {
   NodeId element = kNoNode;
   int64_t features = 0;
+  // Whether positions lie side by side in its tiles, rather than features.
+  bool is_transposed = false;
 
   bool operator==(const AttentionMatrix&) const = default;
 };
@@ -84,7 +86,11 @@ struct AttentionParts {
 };
 
 // A tile is transposed if its source is, which keeps the loads from global memory wide.
-TileLayout LayoutOf(const Graph& graph, const AttentionMatrix& matrix, int64_t positions,
-                    AttentionSchedule::Variable position);
+AttentionMatrix MatrixOf(const Graph& graph, NodeId element, int64_t features,
+                         AttentionSchedule::Variable position);
+
+inline TileLayout LayoutOf(const Graph& graph, const AttentionMatrix& matrix, int64_t positions) {
+  return {graph[matrix.element].type, positions, matrix.features, matrix.is_transposed};
+}
 
 }  // namespace hlod

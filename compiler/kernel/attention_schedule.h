@@ -24,8 +24,12 @@ struct AttentionSchedule {
     kSplit,
     kRowTile,
     kColumnTile,
-    kVariableCount
+    kVariableCount,
+    // No node depends on it: which of its `batch_group` a block has.
+    kMember = kVariableCount + 2
   };
+  // Up to this, a number of rows or columns is part of the code, as that of grouped heads is.
+  static constexpr int64_t kShort = 16;
 
   int64_t batch;
   int64_t rows;

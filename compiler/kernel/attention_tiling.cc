@@ -75,9 +75,8 @@ bool FillsGpu(const AttentionSchedule& schedule, const Target& target) {
 int64_t BatchGroup(const AttentionSchedule& schedule, const Graph& graph,
                    const AttentionParts& parts) {
   int64_t bytes = 0;
-  for (const auto& [element, features] : parts.Streamed()) {
-    bytes += schedule.columns * features * ByteWidth(graph[element].type);
-  }
+  for (const AttentionMatrix& matrix : parts.Streamed())
+    bytes += schedule.columns * matrix.features * ByteWidth(graph[matrix.element].type);
   int64_t group = std::clamp<int64_t>(kCachedStreamBytes / bytes, 1, schedule.batch);
   while (schedule.batch % group != 0) --group;
   return group;
@@ -90,7 +89,7 @@ std::optional<WarpgroupAttention> WithStages(const AttentionSchedule& schedule, 
   std::vector<StreamedMatrix> streamed;
   for (const AttentionMatrix& matrix : parts.Streamed()) {
     streamed.push_back({matrix.element,
-                        LayoutOf(graph, matrix, schedule.tile_columns, kColumn).Swizzled(),
+                        LayoutOf(graph, matrix, schedule.tile_columns).Swizzled(),
                         {kColumn, schedule.columns},
                         {kFeature, matrix.features}});
   }
@@ -98,7 +97,7 @@ std::optional<WarpgroupAttention> WithStages(const AttentionSchedule& schedule, 
   if (groups.has_producer && groups.bulk_sources.size() < streamed.size()) return std::nullopt;
   int64_t own_bytes = 0;
   for (const AttentionParts::Product& product : parts.products)
-    own_bytes += LayoutOf(graph, product.by_row, schedule.tile_rows(), kRow).Swizzled().bytes();
+    own_bytes += LayoutOf(graph, product.by_row, schedule.tile_rows()).Swizzled().bytes();
   const int64_t steps = CeilDiv(schedule.column_tiles(), schedule.splits);
   for (groups.stages = std::clamp(steps, kStreamStages, kMostStages);
        groups.stages >= kStreamStages; --groups.stages) {
@@ -158,10 +157,10 @@ int64_t SharedBytes(const AttentionSchedule& schedule, const Graph& graph,
                     const AttentionParts& parts) {
   int64_t bytes = 0;
   for (const AttentionParts::Product& product : parts.products) {
-    bytes += LayoutOf(graph, product.by_row, schedule.tile_rows(), kRow).bytes();
+    bytes += LayoutOf(graph, product.by_row, schedule.tile_rows()).bytes();
   }
   for (const AttentionMatrix& matrix : parts.Streamed()) {
-    bytes += kStreamStages * LayoutOf(graph, matrix, schedule.tile_columns, kColumn).bytes();
+    bytes += kStreamStages * LayoutOf(graph, matrix, schedule.tile_columns).bytes();
   }
   return bytes;
 }
@@ -212,8 +211,8 @@ int64_t SharedBytes(const AttentionTermsSchedule& schedule, const Graph& graph,
                     const AttentionParts& parts) {
   int64_t bytes = 0;
   for (const AttentionParts::Product& product : parts.products) {
-    bytes += LayoutOf(graph, product.by_row, schedule.tile_rows(), kRow).bytes() +
-             LayoutOf(graph, product.by_column, schedule.tile_columns, kColumn).bytes();
+    bytes += LayoutOf(graph, product.by_row, schedule.tile_rows()).bytes() +
+             LayoutOf(graph, product.by_column, schedule.tile_columns).bytes();
   }
   return bytes;
 }

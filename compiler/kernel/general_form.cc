@@ -58,8 +58,6 @@ void ReplaceNodes(Graph& graph, const std::vector<Node>& nodes, IndexPool indice
 
 void LiftScalars(Kernel& kernel, std::vector<uint32_t>& arguments) {
   for (Kernel& part : kernel.parts) LiftScalars(part, arguments);
-  // Attention's code looks at some of its constants.
-  if (kernel.attention) return;
   std::vector<Node> nodes = kernel.graph.nodes();
   std::vector<bool> is_fixed(nodes.size());
   const auto fix = [&](const std::vector<NodeId>& ids) {
@@ -129,7 +127,10 @@ class IndexLifter {
     AddVariables();
     for (const Index* index : indices_)
       offsets_[*index - index->constant].push_back(index->constant);
-    for (Index* index : indices_) *index = CopyOf(*index, 1);
+    for (Index* index : indices_) {
+      const bool has_vectors = (old_.VariablesOf(*index) & open_.along_vectors) != 0;
+      *index = CopyOf(*index, 1, has_vectors ? granule_ : 1);
+    }
     if (!fits_ || form_.arguments.size() > kMaxArguments) return std::nullopt;
     ReplaceNodes(kernel_.graph, nodes_, std::move(new_));
     return std::move(form_);
@@ -146,10 +147,9 @@ class IndexLifter {
 
   // Counts instructions that a vector takes again whenever one of the `variables` changes.
   void Charge(double instructions, VariableSet variables = ~VariableSet()) {
-    // The first variable is a thread's own, and the others turn inside it.
-    const size_t count = variables > 1 ? extents_.size() : 1;
+    const size_t count = (variables & open_.turning) != 0 ? extents_.size() : 1;
     for (size_t i = 0; i < std::min(count, extents_.size()); ++i) instructions *= extents_[i];
-    form_.added_instructions += instructions / std::max<int64_t>(open_.vector, 1);
+    form_.added_instructions += instructions / std::max<int64_t>(open_.vector, 1) / open_.reuse;
   }
 
   bool IsLifted(int64_t factor) const { return granule_ > 0 && std::abs(factor) > kMaxFixedFactor; }
@@ -176,50 +176,54 @@ class IndexLifter {
       bounds[atom.operand] = atom.range.high + 1;
       weights[atom.operand] = std::max(weights_[id], 1.0);
     }
+    Dims open_bounds;
     for (const OpenExtent& one : open_.all) {
-      const int64_t steps = CeilDiv(extents_[one.variable], one.step);
+      const int64_t steps = CeilDiv(one.extent, one.step);
+      const bool is_in_graph = one.variable < std::ssize(bounds);
+      const double weight = std::max(one.weight, is_in_graph ? weights[one.variable] : 1);
       // A loop of one turn is no loop, and keeps its values in registers.
       const int64_t most =
           one.kind == OpenExtent::kTurns && steps == 1
               ? 1
-              : static_cast<int64_t>(kVariableReach / weights[one.variable] / one.step);
+              : static_cast<int64_t>(kVariableReach / weight / one.step);
       fits_ &= steps <= most;
-      bounds[one.variable] = std::max(most, steps) * one.step;
-      if (one.field != nullptr) *one.field = bounds[one.variable] / one.unit;
-      if (one.kind != OpenExtent::kTurns) kernel_.blocks = kernel_.blocks / steps * most;
+      const int64_t bound = std::max(most, steps) * one.step;
+      if (is_in_graph) bounds[one.variable] = bound;
+      if (one.field != nullptr) *one.field = bound / one.unit;
+      if (one.kind <= OpenExtent::kBlocks) kernel_.blocks = kernel_.blocks / steps * most;
+      open_bounds.push_back(bound);
     }
     variables_ = new_.NewPosition(bounds);
-    for (const OpenExtent& one : open_.all) AddLimit(one, bounds[one.variable]);
+    for (size_t i = 0; i < open_.all.size(); ++i) AddLimit(open_.all[i], open_bounds[i]);
   }
 
   void AddLimit(const OpenExtent& one, int64_t bound) {
-    const int64_t extent = extents_[one.variable];
+    const int64_t extent = one.extent;
     Limit limit{.variable = one.variable};
-    // A guard around a whole thread costs next to nothing, and spares a second kernel.
-    const bool is_around = std::holds_alternative<ElementwiseSchedule>(kernel_.schedule);
-    // One on the terms of a column does too, where memory hides a test and a choice for each term.
+    // A guard on the terms of a column spares a second kernel, and memory hides what it costs.
     const bool is_hidden = granule_ > 0 && one.kind == OpenExtent::kTurns &&
                            std::holds_alternative<ColumnSchedule>(kernel_.schedule);
-    if (extent % one.step != 0 || is_around || is_hidden) {
+    if (extent % one.step != 0 || one.is_guarded || is_hidden) {
       if (is_hidden && extent % one.step == 0) Charge(2 + 2 * open_.vector);
       limit.extent =
-          Argument(extent / one.alignment, bound / one.alignment, kOfLimit + one.variable) *
+          Argument(extent / one.alignment, bound / one.alignment, {kOfLimit, one.variable}) *
           one.alignment;
     }
     if (one.kind == OpenExtent::kTurns && bound > one.step)
-      limit.turns = Argument(CeilDiv(extent, one.step), bound / one.step, kOfTurns);
+      limit.turns = Argument(CeilDiv(extent, one.step), bound / one.step, {kOfTurns, one.variable});
     if (!limit.extent.is_constant() || !limit.turns.is_constant()) kernel_.limits.push_back(limit);
   }
 
   // Numbers of one role share an argument if they are equal. Those of others are equal by chance.
-  enum Role : uint8_t { kOfStride, kOfOffset, kOfDivisor, kOfTurns, kOfLimit };
-  int64_t NumberOf(int role, std::initializer_list<int64_t> words) {
+  enum Use : uint8_t { kOfStride, kOfOffset, kOfDivisor, kOfTurns, kOfLimit };
+  using Role = std::pair<Use, int64_t>;  // And the variable or the atom that it goes with.
+  int64_t NumberOf(Role role, std::initializer_list<int64_t> words) {
     const auto [known, is_new] =
         numbers_.try_emplace({role, *words.begin()}, form_.arguments.size());
     if (is_new) form_.arguments.insert(form_.arguments.end(), words.begin(), words.end());
     return known->second;
   }
-  Index Argument(int64_t value, int64_t bound, int role) {
+  Index Argument(int64_t value, int64_t bound, Role role) {
     fits_ &= value <= bound;
     return new_.Intern(
         {Atom::kArgument, NumberOf(role, {value}), 0, {0, std::max<int64_t>(bound, 1)}});
@@ -232,7 +236,7 @@ class IndexLifter {
     return new_.Intern(atom);
   }
 
-  Index CopyOf(const Index& index, double weight) {
+  Index CopyOf(const Index& index, double weight, int64_t alignment) {
     Index sum = Offset(index, weight);
     for (const auto& [id, coefficient] : index.terms) {
       if (!atoms_[id]) atoms_[id] = CopyOfAtom(id);
@@ -240,11 +244,11 @@ class IndexLifter {
         sum = sum + *atoms_[id] * coefficient;
         continue;
       }
-      const int64_t kept = std::gcd(coefficient, granule_);
+      const int64_t kept = std::gcd(coefficient, alignment);
       const int64_t stride = std::abs(coefficient) / kept;
       const Range range = old_.atoms()[id].range;
       fits_ &= range.low >= 0;
-      const Index product = Bounded({Atom::kProduct, NumberOf(kOfStride, {stride}), *atoms_[id]},
+      const Index product = Bounded({Atom::kProduct, NumberOf({kOfStride, id}, {stride}), *atoms_[id]},
                                     range.high * stride, weight * kept);
       sum = sum + product * (coefficient < 0 ? -kept : kept);
       if (old_.atoms()[id].kind == Atom::kVariable) Charge(1, old_.atoms()[id].variables);
@@ -265,7 +269,7 @@ class IndexLifter {
     if (std::abs(first) <= kMaxFixedOffset) return index.constant;
     const int64_t granules = FloorDiv(first, granule_);
     if (first == index.constant) Charge(2);
-    return Argument(std::abs(granules), kAtomReach / weight / granule_, kOfOffset) *
+    return Argument(std::abs(granules), kAtomReach / weight / granule_, {kOfOffset, 0}) *
                (granules < 0 ? -granule_ : granule_) +
            (index.constant - granules * granule_);
   }
@@ -277,7 +281,7 @@ class IndexLifter {
       return IsLifted(atom.range.high) ? Bounded(atom, atom.range.high, weights_[id])
                                        : new_.Intern(atom);
     const double weight = DividendWeight(id);
-    const Index dividend = CopyOf(atom.dividend, weight);
+    const Index dividend = CopyOf(atom.dividend, weight, granule_);
     const bool is_quotient = atom.kind == Atom::kQuotient;
     if (!IsLifted(atom.operand))
       return is_quotient ? new_.Quotient(dividend, atom.operand)
@@ -291,7 +295,7 @@ class IndexLifter {
     const int shift = std::bit_width<uint64_t>(divisor - 1) - 1;
     const int64_t multiplier = CeilDiv(int64_t{1} << (32 + shift), divisor);
     const Atom divided = {is_quotient ? Atom::kRatio : Atom::kModulo,
-                          NumberOf(kOfDivisor, {divisor, multiplier, shift}),
+                          NumberOf({kOfDivisor, 0}, {divisor, multiplier, shift}),
                           new_.Quotient(dividend, kept)};
     if (std::has_single_bit<uint64_t>(divisor)) Charge(2, atom.variables);
     if (is_quotient) return Bounded(divided, atom.range.high, weights_[id]);
@@ -311,7 +315,7 @@ class IndexLifter {
   Position variables_;
   std::vector<double> weights_;
   std::vector<std::optional<Index>> atoms_;
-  std::map<std::pair<int, int64_t>, int64_t> numbers_;
+  std::map<std::pair<Role, int64_t>, int64_t> numbers_;
   bool fits_ = true;
 };
 

@@ -2,7 +2,10 @@
 #include "compiler/kernel/open_extents.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
+
+#include "compiler/kernel/attention_tiling.h"
 
 namespace hlod {
 namespace {
@@ -19,7 +22,8 @@ OpenExtents Of(ElementwiseSchedule& s, Kernel& kernel) {
   const int64_t each = s.vector * s.unroll;
   const int64_t whole = s.unroll == 1 ? each : each * kernel.threads;
   if (s.elements % whole != 0) return {};
-  return {{{0, kBlocks, each * kernel.threads, &s.elements, 1, whole}}, s.vector};
+  // A guard around a whole thread costs next to nothing, and spares a second kernel.
+  return {{{0, kBlocks, each * kernel.threads, &s.elements, 1, whole, true}}, s.vector};
 }
 
 OpenExtents Of(TransposeSchedule& s, Kernel&) {
@@ -64,8 +68,48 @@ OpenExtents Of(ProductSchedule& s, Kernel&) {
 }
 OpenExtents Of(TensorProductSchedule& s, Kernel&) { return OfProduct(s, s.tiles(), s.tile_m, 1); }
 
-OpenExtents Of(AttentionSchedule& s, Kernel&) {
-  return {{{AttentionSchedule::kBatch, kWholeBlocks, s.batch_group, &s.batch}}};
+// Attention's blocks find their places from the numbers of tiles.
+template <typename Attention>
+OpenExtents OfScores(Attention& s, Kernel& kernel) {
+  using enum AttentionSchedule::Variable;
+  constexpr int64_t kVector = 8;
+  kernel.blocks = std::numeric_limits<int32_t>::max();
+  OpenExtents open{.all = {{kBatch, kUnseen, 1, &s.batch}},
+                   .vector = kVector,
+                   .along_vectors = OnlyVariable(kColumn) | OnlyVariable(kFeature),
+                   .turning = OnlyVariable(kColumn),
+                   .reuse = std::min(s.rows, s.tile_rows())};
+  // How a product with a vector is rounded depends on which of the two lengths is greater.
+  const auto is_vector = [](const AttentionMatrix& matrix) { return matrix.features == 1; };
+  if (std::ranges::any_of(kernel.attention->Streamed(), is_vector)) return open;
+  const auto add = [&](int64_t variable, int64_t tile_variable, int64_t tile, int64_t& length) {
+    if (length <= AttentionSchedule::kShort) return;
+    open.all.push_back({.variable = tile_variable, .kind = kUnseen, .extent = CeilDiv(length, tile)});
+    open.all.push_back({.variable = variable,
+                        .kind = kTurns,
+                        .step = tile,
+                        .field = &length,
+                        .alignment = std::gcd(length, kVector),
+                        .weight = kMaxAttentionFeatures / kVector});
+  };
+  add(kRow, kRowTile, s.tile_rows(), s.rows);
+  add(kColumn, kColumnTile, s.tile_columns, s.columns);
+  return open;
+}
+
+OpenExtents Of(AttentionSchedule& s, Kernel& kernel) {
+  using enum AttentionSchedule::Variable;
+  OpenExtents open = OfScores(s, kernel);
+  if (s.splits > 1 && open.all.back().variable == kColumn) {
+    open.all.back().is_guarded = true;  // Some splits may have a tile less than others.
+    open.all.push_back({kSplit, kTurns, 1, &s.splits});
+  }
+  open.all.push_back({.variable = kMember, .kind = kTurns, .field = &s.batch_group, .extent = s.batch_group});
+  return open;
+}
+
+OpenExtents Of(AttentionTermsSchedule& s, Kernel& kernel) {
+  return OfScores(s, kernel);
 }
 
 OpenExtents Of(WarpSortSchedule& s, Kernel& kernel) {
@@ -80,10 +124,13 @@ OpenExtents Of(RadixSortSchedule&, Kernel&) { return {{{0}}}; }
 OpenExtents OpenExtentsOf(Kernel& kernel, const Dims& extents) {
   OpenExtents open =
       std::visit([&](auto& schedule) { return Of(schedule, kernel); }, kernel.schedule);
+  for (OpenExtent& one : open.all) {
+    if (one.extent == 0) one.extent = extents[one.variable];
+  }
   std::erase_if(open.all, [&](const OpenExtent& one) {
-    const int64_t extent = extents[one.variable];
     // A variable with one value has been folded away.
-    return extent <= 1 || extent % (one.kind == kWholeBlocks ? one.step : one.alignment) != 0;
+    return one.extent <= 1 ||
+           one.extent % (one.kind == kWholeBlocks ? one.step : one.alignment) != 0;
   });
   return open;
 }

@@ -14,7 +14,8 @@ struct OpenExtent {
   enum Kind : uint8_t {
     kWholeBlocks,  // If its extent is a multiple of the step.
     kBlocks,       // The schedule guards the last step.
-    kTurns,        // Likewise.
+    kTurns,        // Likewise. The code is told the number of steps.
+    kUnseen,       // The code has no need of it.
   };
 
   int64_t variable = 0;
@@ -23,6 +24,9 @@ struct OpenExtent {
   int64_t* field = nullptr;  // Of the schedule, if one has the extent.
   int64_t unit = 1;          // What the field counts, and what an extent must be a multiple of.
   int64_t alignment = 1;     // Neighbours that a guard takes together.
+  bool is_guarded = false;   // Even if the last step is full.
+  double weight = 1;         // The most that the schedule's own code multiplies it by.
+  int64_t extent = 0;        // Given only if the step's extents lack the variable.
 };
 
 struct OpenExtents {
@@ -30,6 +34,10 @@ struct OpenExtents {
   // If the code generator makes nothing of the indices but the alignment of this many neighbours.
   // Otherwise 0.
   int64_t vector = 0;
+  VariableSet along_vectors = ~VariableSet();  // No other index needs even that.
+  // The variables that change within a thread, and how many points it then takes with one index.
+  VariableSet turning = ~OnlyVariable(0);
+  int64_t reuse = 1;
 };
 
 // The fields point into the kernel, whose one block it may widen.

@@ -32,7 +32,7 @@ void Fields(Io& io, T& x) {
   } else if constexpr (std::is_same_v<Plain, Store>) {
     io(x.output, x.index, x.value, x.guard, x.combiner);
   } else if constexpr (std::is_same_v<Plain, AttentionMatrix>) {
-    io(x.element, x.features);
+    io(x.element, x.features, x.is_transposed);
   } else if constexpr (std::is_same_v<Plain, AttentionParts::Product>) {
     io(x.by_row, x.by_column, x.result);
   } else if constexpr (std::is_same_v<Plain, AttentionParts::Sum>) {

@@ -150,14 +150,13 @@ Sweep MatrixSweep(const LaunchCounter& launch, const AttentionMatrix& matrix,
                   AttentionSchedule::Variable position, double positions) {
   constexpr auto kFeature = AttentionSchedule::kFeature;
   const Graph& graph = launch.kernel.graph;
-  const bool is_transposed = LayoutOf(graph, matrix, 1, position).is_transposed;
   Sweep sweep{.roots = {matrix.element},
               .threads = launch.threads,
               .each = std::vector<double>(launch.extents.size(), 1),
-              .along = is_transposed ? position : kFeature,
+              .along = matrix.is_transposed ? position : kFeature,
               .vector = kVectorBytes / ByteWidth(graph[matrix.element].type),
               .lanes = 8,
-              .across = {is_transposed ? kFeature : position, 1},
+              .across = {matrix.is_transposed ? kFeature : position, 1},
               .repeats_late = false};
   sweep.each[sweep.along] = positions * matrix.features / launch.kernel.threads;
   return sweep;

@@ -120,9 +120,10 @@ class AttentionKernelBuilder {
                         OnlyVariable(kBatch) | OnlyVariable(first) | OnlyVariable(second));
   }
 
-  AttentionMatrix Matrix(const Instruction& matrix, int position) {
-    return {builder_.Element(matrix, {batch_, variable(position), variable(kFeature)}),
-            matrix.dims()[2]};
+  AttentionMatrix Matrix(const Instruction& matrix, AttentionSchedule::Variable position) {
+    const NodeId element =
+        builder_.Element(matrix, {batch_, variable(position), variable(kFeature)});
+    return MatrixOf(graph_, element, matrix.dims()[2], position);
   }
 
   void AddProducts() {
@@ -244,7 +245,7 @@ class AttentionKernelBuilder {
       const NodeId size =
           graph_.Op(Opcode::kAbs, Type::kF32, std::array{graph_.Convert(element, Type::kF32)});
       Inspect({graph_.Compare(Direction::kLe, size, Real(std::ldexp(1.0, exponent))), features,
-               features > 1 && LayoutOf(graph_, {element, features}, 1, position).is_transposed});
+               features > 1 && MatrixOf(graph_, element, features, position).is_transposed});
     }
   }
 
@@ -263,8 +264,11 @@ class AttentionKernelBuilder {
     IndexPool& indices = builder_.indices();
     const Index row_tile = indices.NewVariable(schedule_.row_tiles());
     const Index column_tile = indices.NewVariable(schedule_.column_tiles());
-    const Index row = indices.NewVariable(std::min(schedule_.tile_rows(), schedule_.rows));
-    const Index column = indices.NewVariable(std::min(schedule_.tile_columns, schedule_.columns));
+    const auto within = [&](int64_t tile, int64_t length) {
+      return indices.NewVariable(length > AttentionSchedule::kShort ? tile : length);
+    };
+    const Index row = within(schedule_.tile_rows(), schedule_.rows);
+    const Index column = within(schedule_.tile_columns, schedule_.columns);
     const VariableSet in_tile = OnlyVariable(kVariableCount) | OnlyVariable(kVariableCount + 1);
     const NodeId keep = FormulaAt(row_tile * schedule_.tile_rows() + row,
                                   column_tile * schedule_.tile_columns + column,
@@ -314,7 +318,8 @@ class AttentionKernelBuilder {
       }
     };
     count(parts_.Formula(), 1, visited);
-    for (const auto& [element, features] : parts_.Streamed()) count({element}, features, visited);
+    for (const AttentionMatrix& matrix : parts_.Streamed())
+      count({matrix.element}, matrix.features, visited);
     for (const AttentionParts::Product& product : parts_.products) {
       count({product.by_row.element}, product.by_row.features, visited);
     }

@@ -112,12 +112,6 @@ void Emitter::WithoutHoisting(absl::FunctionRef<void()> body) {
   scopes_.back().floor = floor;
 }
 
-Values Emitter::Loop(int64_t count, const Values& state,
-                     absl::FunctionRef<Values(const Index&, const Values&)> body,
-                     Unrolling unrolling) {
-  return LoopUpTo(count, count, state, body, unrolling);
-}
-
 Limit Emitter::LimitOf(int64_t variable) const {
   const auto limit = std::ranges::find(kernel_.limits, variable, &Limit::variable);
   return limit == kernel_.limits.end() ? Limit() : *limit;
@@ -125,28 +119,52 @@ Limit Emitter::LimitOf(int64_t variable) const {
 
 Point::Coordinate Emitter::Along(int64_t variable, const Index& index, int64_t extent) const {
   const Index limit = LimitOf(variable).extent;
-  return {index, graph().IsNonNegative((limit.is_constant() ? extent : limit) - 1 - index)};
+  return Below(index, limit.is_constant() ? extent : limit);
+}
+
+Index Emitter::StepsAlong(int64_t variable, int64_t count) const {
+  const Index turns = LimitOf(variable).turns;
+  return turns.is_constant() ? count : turns;
+}
+
+Index Emitter::Times(const Index& x, const Index& count, int64_t high) const {
+  if (count.is_constant() || x.is_constant())
+    return count.is_constant() ? x * count.constant : count * x.constant;
+  IndexPool& indices = graph().indices();
+  const int64_t argument = indices.atoms()[count.terms[0].atom].operand;
+  return indices.Intern({Atom::kProduct, argument, x, {0, high}, indices.VariablesOf(x)});
+}
+
+Index Emitter::TakeDigit(Index& number, const Index& count) {
+  if (count.is_constant())
+    return Remainder(std::exchange(number, Quotient(number, count.constant)), count.constant);
+  const IndexPool& indices = graph().indices();
+  const Value whole = ir_.Cast(EmitIndex(number), Type::kU32);
+  const Value base = ir_.Cast(EmitIndex(count), Type::kU32);
+  const Value higher = whole / base;
+  number = Variable(ir_.Cast(higher, Type::kS32), indices.RangeOf(number).high + 1);
+  return Variable(ir_.Cast(whole - higher * base, Type::kS32), indices.RangeOf(count).high);
 }
 
 Values Emitter::LoopAlong(int64_t variable, int64_t count, const Values& state,
                           absl::FunctionRef<Values(const Index&, const Values&)> body) {
-  const Index turns = LimitOf(variable).turns;
-  return LoopUpTo(turns.is_constant() ? count : turns, count, state, body, Unrolling::kNever);
+  return Loop(StepsAlong(variable, count), state, body, Unrolling::kNever);
 }
 
-Values Emitter::LoopUpTo(const Index& end, int64_t count, const Values& state,
-                         absl::FunctionRef<Values(const Index&, const Values&)> body,
-                         Unrolling unrolling) {
-  if (count == 1) return body(0, state);
-  const Value last_turn = EmitIndex(end);
+Values Emitter::Loop(const Index& count, const Values& state,
+                     absl::FunctionRef<Values(const Index&, const Values&)> body,
+                     Unrolling unrolling) {
+  const int64_t most = graph().indices().RangeOf(count).high;
+  if (most == 1) return body(0, state);
+  const Value last_turn = EmitIndex(count);
   Values with_counter = state;
-  with_counter.push_back(ir_.Integer(FitsS32({0, count}) ? Type::kS32 : Type::kS64, 0));
+  with_counter.push_back(ir_.Integer(FitsS32({0, most}) ? Type::kS32 : Type::kS64, 0));
   Values last = ir_.DoWhile(
       with_counter,
       [&](Values current) {
         const Value counter = current.back();
         current.pop_back();
-        InScope(true, [&] { current = body(Variable(counter, count), current); });
+        InScope(true, [&] { current = body(Variable(counter, most), current); });
         const Value next = counter + 1;
         current.push_back(next);
         current.push_back(Lt(next, last_turn));

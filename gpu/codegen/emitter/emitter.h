@@ -37,11 +37,17 @@ class Emitter {
   Index Quotient(const Index& x, int64_t d) const { return graph().indices().Quotient(x, d); }
   Index Remainder(const Index& x, int64_t d) const { return graph().indices().Remainder(x, d); }
   // A coordinate that is guarded against reaching `extent`.
-  Point::Coordinate Below(const Index& index, int64_t extent) const {
-    return {index, graph().IsBelow(index, extent)};
+  Point::Coordinate Below(const Index& index, const Index& extent) const {
+    return {index, graph().IsNonNegative(extent - 1 - index)};
   }
   // Likewise for a variable's own extent, which a launch may cut short.
   Point::Coordinate Along(int64_t variable, const Index& index, int64_t extent) const;
+  // The number of steps along a variable: what the launch says, or else `count`.
+  Index StepsAlong(int64_t variable, int64_t count) const;
+  // `count` is a number of steps. The product is at most `high`.
+  Index Times(const Index& x, const Index& count, int64_t high) const;
+  // Returns `number` modulo a number of steps, and leaves the quotient in its place.
+  Index TakeDigit(Index& number, const Index& count);
   Point At(std::vector<Point::Coordinate> coordinates) const {
     return {graph(), std::move(coordinates)};
   }
@@ -81,10 +87,10 @@ class Emitter {
   // Nothing that `body` emits is moved out of the enclosing loops.
   void WithoutHoisting(absl::FunctionRef<void()> body);
   // Runs `body` for each counter in [0, count), which is at least 1, and returns the last state.
-  Values Loop(int64_t count, const Values& state,
+  Values Loop(const Index& count, const Values& state,
               absl::FunctionRef<Values(const Index& counter, const Values& state)> body,
               Unrolling unrolling = Unrolling::kAllowed);
-  // A loop along a variable, of which a launch may ask for fewer turns than `count`.
+  // For the steps along a variable.
   Values LoopAlong(int64_t variable, int64_t count, const Values& state,
                    absl::FunctionRef<Values(const Index& counter, const Values& state)> body);
   // As IrBuilder::DoWhile, for a body that uses this emitter.
@@ -109,8 +115,6 @@ class Emitter {
   void InScope(bool is_loop, absl::FunctionRef<void()> body);
 
   Limit LimitOf(int64_t variable) const;
-  Values LoopUpTo(const Index& end, int64_t count, const Values& state,
-                  absl::FunctionRef<Values(const Index&, const Values&)> body, Unrolling unrolling);
   Value EmitArgument(const Node& node);
   Value EmitWithArguments(const Atom& atom, Value dividend);
   Scoped EmitNode(NodeId id);

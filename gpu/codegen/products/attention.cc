@@ -110,13 +110,13 @@ class AttentionEmitter {
 
   // The block's own tiles come first, and then the ring.
   TileRing AllocateTiles() {
-    const auto layout_of = [&](const AttentionMatrix& matrix, int64_t positions, auto position) {
-      const TileLayout layout = LayoutOf(graph_, matrix, positions, position);
+    const auto layout_of = [&](const AttentionMatrix& matrix, int64_t positions) {
+      const TileLayout layout = LayoutOf(graph_, matrix, positions);
       return by_warpgroups() ? layout.Swizzled() : layout;
     };
     Pointer next = by_warpgroups() ? ir_.SwizzledShared() : ir_.DynamicShared();
     for (const AttentionParts::Product& product : parts_.products) {
-      const TileLayout layout = layout_of(product.by_row, schedule_.tile_rows(), kRow);
+      const TileLayout layout = layout_of(product.by_row, schedule_.tile_rows());
       own_tiles_.emplace_back(emitter_, layout, next);
       next = ir_.Offset(next, layout.bytes());
     }
@@ -129,9 +129,9 @@ class AttentionEmitter {
       const auto corner = [this](const Index& step) {
         return block_.At({}, block_.Column(step, 0));
       };
-      matrices.push_back({layout_of(matrix, schedule_.tile_columns, kColumn), element, corner});
+      matrices.push_back({layout_of(matrix, schedule_.tile_columns), element, corner});
     }
-    return {emitter_, next, std::move(matrices), {.step_count = block_.step_count()}};
+    return {emitter_, next, std::move(matrices), {.step_count = block_.most_steps()}};
   }
 
   SharedTile StreamedTile(const AttentionMatrix& matrix) const {

@@ -39,25 +39,36 @@ AttentionBlock::AttentionBlock(Emitter& emitter, const AttentionSchedule& schedu
       graph_(emitter.graph()),
       schedule_(schedule),
       parts_(parts),
-      step_count_(CeilDiv(schedule.column_tiles(), schedule.splits)) {
-  const Position block = graph_.indices().Unflatten(
-      emitter.block(), Dims{schedule.batch / schedule.batch_group, schedule.row_tiles(),
-                            schedule.splits, schedule.batch_group});
-  batch_ = block[0] * schedule.batch_group + block[3];
-  // As a variable of its own, the tile stays simple in the indices of grouped heads.
-  row_tile_ = emitter.Variable(
-      emitter.EmitIndex(schedule.last_rows_first != 0 ? schedule.row_tiles() - 1 - block[1]
-                                                      : block[1]),
-      schedule.row_tiles());
-  split_ = block[2];
+      column_tiles_(emitter.StepsAlong(kColumn, schedule.column_tiles())),
+      splits_(emitter.StepsAlong(kSplit, schedule.splits)) {
+  const Index group = emitter.StepsAlong(kMember, schedule.batch_group);
+  const Index row_tiles = emitter.StepsAlong(kRow, schedule.row_tiles());
+  Index block = emitter.block();
+  const Index member = emitter.TakeDigit(block, group);
+  const Index split = emitter.TakeDigit(block, splits_);
+  const Index tile = emitter.TakeDigit(block, row_tiles);
+  // As variables of their own they stay simple in the indices of grouped heads.
+  const auto own = [&](const Index& index, int64_t extent) {
+    return emitter.Variable(emitter.EmitIndex(index), extent);
+  };
+  batch_ = own(emitter.Times(block, group, schedule.batch) + member, schedule.batch);
+  row_tile_ = own(schedule.last_rows_first != 0 ? row_tiles - 1 - tile : tile, schedule.row_tiles());
+  split_ = own(split, std::min(schedule.splits, schedule.column_tiles()));
+  step_count_ = column_tiles_ + splits_ - 1;
+  emitter.TakeDigit(step_count_, splits_);
+  if (!splits_.is_constant()) step_count_ = own(step_count_, schedule.column_tiles() + 1);
+}
+
+Index AttentionBlock::ColumnTile(const Index& step) const {
+  return emitter_.Times(step, splits_, schedule_.column_tiles()) + split_;
 }
 
 Point::Coordinate AttentionBlock::Row(const Index& in_tile) const {
-  return emitter_.Below(row_tile_ * schedule_.tile_rows() + in_tile, schedule_.rows);
+  return emitter_.Along(kRow, row_tile_ * schedule_.tile_rows() + in_tile, schedule_.rows);
 }
 
 Point::Coordinate AttentionBlock::Column(const Index& step, const Index& in_tile) const {
-  return emitter_.Below(ColumnTile(step) * schedule_.tile_columns + in_tile, schedule_.columns);
+  return emitter_.Along(kColumn, ColumnTile(step) * schedule_.tile_columns + in_tile, schedule_.columns);
 }
 
 Point AttentionBlock::At(Coordinate row, Coordinate column, Coordinate feature) const {
@@ -65,14 +76,14 @@ Point AttentionBlock::At(Coordinate row, Coordinate column, Coordinate feature) 
 }
 
 NodeId AttentionBlock::OfTile(NodeId verdict, const Index& step) const {
-  const Coordinate tile = emitter_.Below(ColumnTile(step), schedule_.column_tiles());
+  const Coordinate tile = emitter_.Below(ColumnTile(step), column_tiles_);
   Point point = emitter_.At({{batch_}, {}, {}, {}, {}, {row_tile_}, tile});
   return graph_.And(tile.guard, point(verdict));
 }
 
 Steps AttentionBlock::AllSteps() const {
   IrBuilder& ir = emitter_.ir();
-  return {ir.Integer(Type::kS32, 0), ir.Integer(Type::kS32, step_count_ - 1)};
+  return {ir.Integer(Type::kS32, 0), emitter_.EmitIndex(step_count_ - 1)};
 }
 
 Steps AttentionBlock::StepsToVisit() const {
@@ -95,7 +106,7 @@ Steps AttentionBlock::KeptSteps() const {
   const Index lane = emitter_.Remainder(emitter_.thread(), kWarpSize);
   const Steps all = AllSteps();
   const Values found =
-      emitter_.Loop(CeilDiv(step_count_, kWarpSize), {all.last, all.first},
+      emitter_.Loop(emitter_.Quotient(step_count_ + (kWarpSize - 1), kWarpSize), {all.last, all.first},
                     [&](const Index& turn, const Values& so_far) {
                       const Index step = turn * kWarpSize + lane;
                       const Value number = emitter_.EmitIndex(step);
@@ -128,7 +139,8 @@ Value AttentionBlock::Passes(const AttentionParts::Inspection& inspection,
   }
   const int64_t run = std::min(kInspectedRun, along.extent);
   const int64_t lines = inspection.features > 1 ? std::min(kInspectedLines, across.extent) : 1;
-  const Dims dims = {by_column ? step_count_ : 1, across.extent / lines, along.extent / run};
+  const Dims dims = {by_column ? most_steps() : 1, across.extent / lines, along.extent / run};
+  const Index places = (by_column ? step_count_ : 1) * (dims[1] * dims[2]);
 
   const auto holds_from = [&](const Position& place) {
     NodeId all = kTrue;
@@ -147,7 +159,7 @@ Value AttentionBlock::Passes(const AttentionParts::Inspection& inspection,
   };
   const int64_t threads = emitter_.kernel().threads;
   const auto take_turn = [&](const Index& turn, const Values& so_far) {
-    const Coordinate number = emitter_.Below(turn * threads + emitter_.thread(), Product(dims));
+    const Coordinate number = emitter_.Below(turn * threads + emitter_.thread(), places);
     const Position place = graph_.indices().Unflatten(number.index, dims);
     const Value step = emitter_.EmitIndex(place[0]);
     const Value is_skipped = by_column ? Lt(step, kept.first) | Gt(step, kept.last) : Skips(kept);
@@ -155,7 +167,7 @@ Value AttentionBlock::Passes(const AttentionParts::Inspection& inspection,
         graph_.And(number.guard, emitter_.Wrap(is_skipped)),
         [&] { return Values{so_far[0] & holds_from(place)[0]}; }, [&] { return so_far; });
   };
-  return emitter_.Loop(CeilDiv(Product(dims), threads), {emitter_.ir().Bits(Type::kPred, 1)},
+  return emitter_.Loop(emitter_.Quotient(places + (threads - 1), threads), {emitter_.ir().Bits(Type::kPred, 1)},
                        take_turn, Unrolling::kNever)[0];
 }
 

@@ -16,7 +16,7 @@ class AttentionBlock {
 
   AttentionBlock(Emitter& emitter, const AttentionSchedule& schedule, const AttentionParts& parts);
 
-  int64_t step_count() const { return step_count_; }
+  int64_t most_steps() const { return graph_.indices().RangeOf(step_count_).high; }
   Coordinate Row(const Index& in_tile) const;
   Coordinate Column(const Index& step, const Index& in_tile) const;
   Point At(Coordinate row, Coordinate column = {}, Coordinate feature = {}) const;
@@ -27,10 +27,10 @@ class AttentionBlock {
   // Those that the mask may keep something of, or all if the others fail an inspection. Every
   // thread of the block must get here.
   Steps StepsToVisit() const;
-  Value Skips(const Steps& steps) const { return Lt(steps.last - steps.first, step_count_ - 1); }
+  Value Skips(const Steps& steps) const { return Lt(steps.last - steps.first, AllSteps().last); }
 
  private:
-  Index ColumnTile(const Index& step) const { return step * schedule_.splits + split_; }
+  Index ColumnTile(const Index& step) const;
   Steps KeptSteps() const;
   Value Passes(const AttentionParts::Inspection& inspection, const Steps& kept) const;
 
@@ -38,7 +38,9 @@ class AttentionBlock {
   Graph& graph_;
   const AttentionSchedule& schedule_;
   const AttentionParts& parts_;
-  const int64_t step_count_;
+  const Index column_tiles_;
+  const Index splits_;
+  Index step_count_;
   Index batch_;
   Index row_tile_;
   Index split_;

@@ -16,6 +16,14 @@ using Coordinate = Point::Coordinate;
 
 constexpr int64_t kWarpRows = AttentionTermsSchedule::kWarpRows;
 
+// Its part of the batch, its tile of rows and its tile of columns.
+Position PlaceOfBlock(Emitter& emitter, const AttentionTermsSchedule& schedule) {
+  Index block = emitter.block();
+  const Index column = emitter.TakeDigit(block, emitter.StepsAlong(kColumn, schedule.column_tiles()));
+  const Index row = emitter.TakeDigit(block, emitter.StepsAlong(kRow, schedule.row_tiles()));
+  return {emitter.Variable(emitter.EmitIndex(block), schedule.batch), row, column};
+}
+
 class TermsEmitter {
  public:
   TermsEmitter(Emitter& emitter, const AttentionTermsSchedule& schedule)
@@ -24,8 +32,7 @@ class TermsEmitter {
         graph_(emitter.graph()),
         schedule_(schedule),
         parts_(*emitter.kernel().attention),
-        block_(graph_.indices().Unflatten(
-            emitter.block(), Dims{schedule.batch, schedule.row_tiles(), schedule.column_tiles()})),
+        block_(PlaceOfBlock(emitter, schedule)),
         warp_(emitter.Quotient(emitter.thread(), kWarpSize)) {
     Pointer next = ir_.DynamicShared();
     const auto allocate = [&](const TileLayout& layout) {
@@ -35,8 +42,8 @@ class TermsEmitter {
     };
     for (const AttentionParts::Product& part : parts_.products) {
       products_.push_back(
-          {part, allocate(LayoutOf(graph_, part.by_row, schedule.tile_rows(), kRow)),
-           allocate(LayoutOf(graph_, part.by_column, schedule.tile_columns, kColumn)),
+          {part, allocate(LayoutOf(graph_, part.by_row, schedule.tile_rows())),
+           allocate(LayoutOf(graph_, part.by_column, schedule.tile_columns)),
            Accumulator(ir_, fmt::format("product{}", products_.size()), kWarpRows,
                        schedule.tile_columns)});
     }
@@ -60,10 +67,10 @@ class TermsEmitter {
   };
 
   Coordinate Row(const Index& in_tile) const {
-    return emitter_.Below(block_[1] * schedule_.tile_rows() + in_tile, schedule_.rows);
+    return emitter_.Along(kRow, block_[1] * schedule_.tile_rows() + in_tile, schedule_.rows);
   }
   Coordinate Column(const Index& in_tile) const {
-    return emitter_.Below(block_[2] * schedule_.tile_columns + in_tile, schedule_.columns);
+    return emitter_.Along(kColumn, block_[2] * schedule_.tile_columns + in_tile, schedule_.columns);
   }
 
   // The thread's part of the tile, row by row.
@@ -138,7 +145,7 @@ class TermsEmitter {
   Graph& graph_;
   const AttentionTermsSchedule& schedule_;
   const AttentionParts parts_;
-  const Position block_;  // Its part of the batch, its tile of rows and its tile of columns.
+  const Position block_;
   const Index warp_;
   std::vector<Product> products_;
 };
