@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import sections
+from applications_section import applications
 from chart import compile_chart
 from growth_section import growth
 from plugin_section import plugin
@@ -17,7 +18,12 @@ from remote_section import remote
 from sections import Bench, Rows
 
 BUILD = Path(__file__).resolve().parents[2] / "build"
-SECTIONS = sections.SECTIONS | {"remote": remote, "plugin": plugin, "growth": growth}
+SECTIONS = sections.SECTIONS | {
+    "applications": applications,
+    "remote": remote,
+    "plugin": plugin,
+    "growth": growth,
+}
 
 
 def cell(value: object) -> str:

@@ -1,7 +1,6 @@
 """The section on how a cold compile grows with its module."""
 
 import runpy
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,17 +13,11 @@ FACTOR = 10
 Family = tuple[Callable[[int], str], int]  # From a size to a module's text, and the usual size.
 
 
-def processor_ms(daemon: Daemon) -> float:
-    """What the daemon and its workers have used so far, which other load hardly changes."""
-    # Linux numbers a process's clock so, and Python has no clock_getcpuclockid.
-    return sum(time.clock_gettime(~pid << 3 | 2) for pid in [daemon.pid, *daemon.workers()]) * 1e3
-
-
 def cost(bench: Bench, daemon: Daemon, file: Path) -> Json:
     daemon.hloc("clear")
-    before = processor_ms(daemon)
+    before = daemon.processor_ms()
     report = bench.compile(daemon, file, "miss")
-    return report | {"ms": processor_ms(daemon) - before, "mb": peak_worker_mb(daemon)}
+    return report | {"ms": daemon.processor_ms() - before, "mb": peak_worker_mb(daemon)}
 
 
 def measure(bench: Bench, family: Family) -> Json:

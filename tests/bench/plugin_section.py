@@ -7,7 +7,7 @@ from pathlib import Path
 
 from private_daemon import Json
 from programs import SOURCES
-from sections import Bench, Rows
+from sections import TARGET, Bench, Rows
 
 PACKAGE = Path(__file__).resolve().parents[2] / "clients/python"
 
@@ -19,7 +19,7 @@ def measure(bench: Bench, command: str, **variables: str) -> Json:
         "JAX_PLATFORMS": "cpu",
         "PATH": f"{python.parent}:{os.environ['PATH']}",
     }
-    words: list[str | Path] = [python, "-B", SOURCES / "eager.py", command]
+    words: list[str | Path] = [python, "-B", SOURCES / "eager.py", *command.split()]
     done = subprocess.run(words, env=environment | variables, capture_output=True, text=True)
     if done.returncode != 0:
         raise RuntimeError(f"eager.py failed:\n{done.stderr[-2000:]}")
@@ -48,8 +48,18 @@ def plugin(bench: Bench) -> Rows:
         for state in ("cold", "in a second process"):
             name = f"{xla['operations']} eager operations, {state}"
             add(name, "ms", xla["ms"], measure(bench, "compile", **mock)["ms"])
+        daemon.hloc("clear")
+        daemon.hloc("warm", "--target", TARGET)
+        name = f"{xla['operations']} eager operations, after `hloc warm`"
+        add(name, "ms", xla["ms"], measure(bench, "compile", **mock)["ms"])
+        daemon.hloc("clear")
+        for program, state in (("gpt2_train", "cold"), ("gpt2_train_edited", "after an edit")):
+            peer = measure(bench, f"wait {program} absent")
+            ours = measure(bench, f"wait {program}", **mock)
+            add(f"gpt2_train {state}, with tracing and lowering", "ms", peer["ms"], ours["ms"])
+            add("of which those two", "ms", peer["jax_ms"], ours["jax_ms"])
         on_cpu = measure(bench, "calls")
         for device, variables in (("emulator", emulator), ("mock driver", mock)):
-            for count, ours in measure(bench, "calls", **variables).items():
-                add(f"a call with {count} on the {device}", "µs", on_cpu[count], ours)
+            for count, us in measure(bench, "calls", **variables).items():
+                add(f"a call with {count} on the {device}", "µs", on_cpu[count], us)
     return rows

@@ -77,6 +77,11 @@ class Daemon:
         lists = Path(f"/proc/{self.pid}/task").glob("*/children")
         return [int(child) for path in lists for child in path.read_text().split()]
 
+    def processor_ms(self) -> float:
+        """What it and its workers have used so far, which other load hardly changes."""
+        # Linux numbers a process's clock so, and Python has no clock_getcpuclockid.
+        return sum(time.clock_gettime(~pid << 3 | 2) for pid in [self.pid, *self.workers()]) * 1e3
+
 
 def megabytes(pid: int, file: str, field: str) -> float:
     """A figure from /proc, such as Pss in smaps_rollup."""

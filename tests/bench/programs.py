@@ -22,6 +22,8 @@ MODELS = (
     "resnet18_train", "lstm_grad", "heat_stencil", "nbody", "conjugate_gradient", "hmc_chains",
 )  # fmt: skip
 
+SEQUENCES = ("rope", "causal_attention", "gpt2_forward", "gpt2_train", "llama_decode", "lstm_grad")
+
 
 class Programs:
     """Asks JAX in batches, since it is slow to start. Files are kept until the sources change."""

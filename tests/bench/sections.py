@@ -8,12 +8,12 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from large_constant import write_module_with_constant
 from private_daemon import Daemon, Json, megabytes, private_daemon
-from programs import KERNELS, MODELS, Programs, renamed
+from programs import KERNELS, MODELS, SEQUENCES, Programs, renamed
 
 EXAMPLE = Path(__file__).parents[2] / "examples/softmax.hlo"
 TARGET = "sm_90"  # XLA compiles for an H100.
@@ -133,12 +133,11 @@ def estimates(bench: Bench) -> Rows:
     return [*rows[:WORST], {"name": f"geomean of all {len(rows)}", "ratio": mean}]
 
 
-def shapes(bench: Bench) -> Rows:
-    """A batch that is half as large again, after the first, beside XLA's compile of it"""
-    xla = bench.programs.xla_compile_ms([f"{name}@1.5" for name in bench.names])
+def after_another(bench: Bench, extent: str) -> Rows:
+    xla = bench.programs.xla_compile_ms([f"{name}@{extent}" for name in bench.names])
 
     def measure(name: str, file: Path) -> Json:
-        (larger,) = bench.programs.files(f"{name}@1.5")
+        (larger,) = bench.programs.files(f"{name}@{extent}")
 
         def after_the_first() -> Json:
             bench.cold(daemon, file)
@@ -146,12 +145,23 @@ def shapes(bench: Bench) -> Rows:
 
         report = bench.median(after_the_first)
         counts = {key: report[key] for key in ("kernels", "kernels_compiled")}
-        peer = xla[f"{name}@1.5"]
+        peer = xla[f"{name}@{extent}"]
         return {**counts, "xla_ms": peer, "ms": report["ms"], "speedup": peer / report["ms"]}
 
     with bench.daemon() as daemon:
         rows = each_program(bench, measure)
     return rows + geometric_means(rows, ["speedup"])
+
+
+def batch_sizes(bench: Bench) -> Rows:
+    """A batch that is half as large again, after the first, beside XLA's compile of it"""
+    return after_another(bench, "batch")
+
+
+def lengths(bench: Bench) -> Rows:
+    """A sequence that is half as long again, after the first, beside XLA's compile of it"""
+    names = [name for name in bench.names if name in SEQUENCES]
+    return after_another(replace(bench, names=names), "length")
 
 
 def edits(bench: Bench) -> Rows:
@@ -336,7 +346,8 @@ def kernel_quality(bench: Bench) -> Rows:
 SECTIONS: dict[str, Callable[[Bench], Rows]] = {
     "compile": compile_times,
     "estimates": estimates,
-    "shapes": shapes,
+    "shapes": batch_sizes,
+    "lengths": lengths,
     "edit": edits,
     "depth": depth,
     "memory": memory,

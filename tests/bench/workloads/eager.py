@@ -3,6 +3,7 @@
 eager.py compile    times the compiling of 200 operations
 eager.py absent     the same by XLA:GPU for an H100, which needs no GPU
 eager.py calls      times the host's part in a call with 1 and with 600 arrays
+eager.py wait NAME [absent]    times all that a program's first call waits for
 """
 
 import functools
@@ -90,6 +91,17 @@ def time_compiling(device: Any, **options: object) -> Figures:
     return {"operations": len(modules), "ms": (time.perf_counter() - start) * 1e3}
 
 
+def time_waiting(name: str, device: Any, **options: object) -> Figures:
+    from xla import full
+
+    program = full(name)
+    start = time.perf_counter()
+    lowered = program.trace(jax.sharding.SingleDeviceSharding(device)).lower()
+    middle = time.perf_counter()
+    lowered.compile(options)
+    return {"ms": (time.perf_counter() - start) * 1e3, "jax_ms": (middle - start) * 1e3}
+
+
 def microseconds_a_call(count: int, function: Callable[[Any], Any]) -> float:
     """The quickest of many short batches. The arrays are donated, as a training step's are."""
     step = jax.jit(functools.partial(jax.tree.map, function), donate_argnums=0)
@@ -118,6 +130,12 @@ def main() -> None:
             from xla import absent_h100
 
             figures = time_compiling(absent_h100(), xla_gpu_autotune_level=0)
+        case ["wait", name]:
+            figures = time_waiting(name, jax.devices()[0])
+        case ["wait", name, "absent"]:
+            from xla import absent_h100
+
+            figures = time_waiting(name, absent_h100(), xla_gpu_autotune_level=0)
         case ["calls"]:
             figures = time_calls()
         case _:

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from harness import RANDOM_KEY, Input, Program, Tree, batch_of, bias, gain, workload
+from harness import RANDOM_KEY, Input, Program, Tree, batch_of, bias, gain, length_of, workload
 from jax import Array, lax
 
 BF16, F32 = jnp.bfloat16, jnp.float32
@@ -98,7 +98,7 @@ def transpose(full: bool) -> Program:
 
 @workload
 def rope(full: bool) -> Program:
-    shape = (batch_of(8), 4096, 32, 128) if full else (2, 17, 3, 32)
+    shape = (batch_of(8), length_of(4096), 32, 128) if full else (2, 17, 3, 32)
     return Program(lambda x: rotate(x, jnp.arange(shape[1], dtype=F32)), (Input(shape, BF16),))
 
 

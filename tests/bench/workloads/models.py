@@ -5,7 +5,18 @@ from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
-from harness import RANDOM_KEY, Input, Program, Tree, batch_of, bias, gain, weight, workload
+from harness import (
+    RANDOM_KEY,
+    Input,
+    Program,
+    Tree,
+    batch_of,
+    bias,
+    gain,
+    length_of,
+    weight,
+    workload,
+)
 from jax import Array, lax
 from kernels import BF16, F32, adam, adam_state, cross_entropy, layer_norm, rms_norm, rotate
 
@@ -21,7 +32,7 @@ def attention(q: Array, k: Array, v: Array, mask: Array) -> Array:
 
 @workload
 def causal_attention(full: bool) -> Program:
-    shape, dtype = ((batch_of(4), 2048, 16, 64), BF16) if full else ((2, 24, 2, 16), F32)
+    shape, dtype = ((batch_of(4), length_of(2048), 16, 64), BF16) if full else ((2, 24, 2, 16), F32)
     return Program(
         lambda q, k, v: attention(q, k, v, jnp.tri(shape[1], dtype=bool)),
         (Input(shape, dtype),) * 3,
@@ -52,7 +63,7 @@ def gpt(
 ) -> tuple[Forward, Tree, Input]:
     """GPT-2 (124M) with its layers unrolled; returns (forward, parameters, tokens)."""
     batch, time, vocab, width, heads, layers = (
-        (batch_of(8), 1024, 50304, 768, 12, full_layers) if full else (2, 12, 61, 32, 2, 2)
+        (batch_of(8), length_of(1024), 50304, 768, 12, full_layers) if full else (2, 12, 61, 32, 2, 2)
     )
     dtype = BF16 if full else F32
     block = {
@@ -121,7 +132,7 @@ def gpt2_train_deep(full: bool) -> Program:
 def llama_decode(full: bool) -> Program:
     """One token for a batch of 4 against an in-place key/value cache."""
     context, vocab, width, heads, kv_heads, hidden, layers = (
-        (2048, 32000, 2048, 32, 8, 8192, 16) if full else (20, 53, 32, 4, 2, 48, 2)
+        (length_of(2048), 32000, 2048, 32, 8, 8192, 16) if full else (20, 53, 32, 4, 2, 48, 2)
     )
     batch, head, dtype = batch_of(4), width // heads, BF16 if full else F32
     shapes = {
@@ -215,7 +226,7 @@ def resnet18_train(full: bool) -> Program:
 
 @workload
 def lstm_grad(full: bool) -> Program:
-    time, batch, width = (256, batch_of(64), 512) if full else (7, 3, 12)
+    time, batch, width = (length_of(256), batch_of(64), 512) if full else (7, 3, 12)
 
     def loss(params: Tree, xs: Array) -> Array:
         def cell(state: Pair, x: Array) -> tuple[Pair, Array]:

@@ -3,11 +3,13 @@
 xla.py write FOLDER NAME...    writes NAME.hlo, at full size
 xla.py parse FOLDER NAME...    times XLA's parser on NAME.hlo
 xla.py compile NAME...         times XLA:GPU compiling for an H100, which needs no GPU
+xla.py modules FILE...         the same for files of StableHLO, also in processor time
 xla.py ordinary                lists the ordinary programs
 """
 
 import functools
 import json
+import os
 import re
 import statistics
 import sys
@@ -22,17 +24,21 @@ import kernels  # noqa: F401  (registers programs)
 import models  # noqa: F401
 import ordinary_learning  # noqa: F401
 import ordinary_science  # noqa: F401
-from harness import BATCH_FACTOR, ORDINARY, PROGRAMS, Input, Program
+from harness import GROWN, ORDINARY, PROGRAMS, Input, Program
 from jax.experimental import topologies
+from jax.extend.backend import get_compile_options
+from jax.extend.mlir import ir
+from jax.interpreters.mlir import make_ir_context
 from jaxlib import _hlo
+from jaxlib.xla_client import DeviceList
 
 Figures = dict[str, float]
 
 
 def full(name: str) -> Program:
-    """The name may end in `@` and a factor for the batch."""
-    name, _, factor = name.partition("@")
-    BATCH_FACTOR.set(float(factor or 1))
+    """The name may end in `@batch` or `@length`, for more of that."""
+    name, _, grown = name.partition("@")
+    GROWN.set(grown)
     return ORDINARY[name] if name in ORDINARY else PROGRAMS[name](True)
 
 
@@ -89,6 +95,22 @@ def time_compiler(name: str) -> Figures:
     return {"compile_ms": compile_milliseconds(full(name), absent_h100())}
 
 
+def processor_ms() -> float:
+    """With that of the assemblers which XLA has started."""
+    return sum(os.times()[:4]) * 1e3
+
+
+def time_module(file: str) -> Figures:
+    device = absent_h100()
+    overrides = {"xla_gpu_autotune_level": 0}
+    options = get_compile_options(1, 1, env_options_overrides=overrides)
+    with make_ir_context():
+        module = ir.Module.parse(Path(file).read_text())
+    before = processor_ms()
+    ms = milliseconds(lambda: device.client.compile(module, DeviceList((device,)), options))
+    return {"compile_ms": ms, "processor_ms": processor_ms() - before}
+
+
 def main() -> None:
     with_folder = {"write": write_hlo, "parse": time_parser}
     measure: Callable[[str], Figures]
@@ -97,6 +119,8 @@ def main() -> None:
             measure = functools.partial(with_folder[command], Path(folder))
         case ["compile", *names]:
             measure = time_compiler
+        case ["modules", *names]:
+            measure = time_module
         case ["ordinary"]:
             names, measure = list(ORDINARY), lambda _: {}
         case _:
