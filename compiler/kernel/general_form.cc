@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <map>
 #include <numeric>
 #include <optional>
 
 #include "compiler/kernel/open_extents.h"
+#include "compiler/launch/limits.h"
 
 namespace hlod {
 namespace {
@@ -16,14 +18,15 @@ namespace {
 // Smaller numbers tend to be a part of what is computed, such as a window or a point's coordinates.
 constexpr int64_t kMaxFixedFactor = 16;
 constexpr int64_t kMaxFixedOffset = 64;
-// What a variable and any other atom may add to an index. Several fit 32 bits together.
-constexpr int64_t kVariableReach = 1 << 29;
+// What an atom other than a variable may add to an index. Several fit 32 bits together.
 constexpr int64_t kAtomReach = 1 << 28;
+constexpr int64_t kMostSteps = std::numeric_limits<int32_t>::max();
 // More constants than this are the coefficients of a function, and more arguments than this take
 // too long to assemble.
 constexpr size_t kMaxScalars = 16;
 constexpr size_t kMaxArguments = 64;
-constexpr int64_t kMaxPointers = 448;
+// A table of addresses has room for this many copies, or else for as many as a launch can have.
+constexpr int64_t kFewCopies = 16;
 
 bool IsWorthLifting(const Node& constant) {
   if (BitWidth(constant.type) < 16) return false;
@@ -50,10 +53,32 @@ std::span<BulkSource> BulkSourcesOf(Kernel& kernel) {
   return kernel.warpgroups ? kernel.warpgroups->bulk_sources : std::span<BulkSource>();
 }
 
-void ReplaceNodes(Graph& graph, const std::vector<Node>& nodes, IndexPool indices) {
-  graph = Graph();
-  graph.indices() = std::move(indices);
-  for (const Node& node : nodes) graph.Intern(node);
+// Every index of the kernel, with `nodes` in place of its own.
+std::vector<Index*> IndicesOf(Kernel& kernel, std::vector<Node>& nodes) {
+  std::vector<Index*> indices;
+  for (Node& node : nodes) {
+    if (!node.index.is_constant() || node.kind == Node::kLoad) indices.push_back(&node.index);
+  }
+  for (Store& store : kernel.stores) indices.push_back(&store.index);
+  for (Store& store : kernel.riders.stores) indices.push_back(&store.index);
+  for (BulkSource& source : BulkSourcesOf(kernel)) {
+    for (Index& coordinate : source.coordinates) indices.push_back(&coordinate);
+  }
+  return indices;
+}
+
+// A transpose's height and width become strides, which they must be to come from the launch.
+void TakeElementApart(Kernel& kernel, const TransposeSchedule& schedule) {
+  IndexPool indices = kernel.graph.indices();
+  std::vector<Node> nodes = kernel.graph.nodes();
+  const Dims dims = {schedule.slabs, schedule.height, schedule.width};
+  const Index element = indices.Flatten(indices.NewPosition(dims), dims);
+  for (Index* index : IndicesOf(kernel, nodes)) {
+    *index = indices.Substitute(*index, [&](const Atom& atom) {
+      return atom.kind == Atom::kVariable ? element : indices.Intern(atom);
+    });
+  }
+  kernel.graph = Graph(std::move(indices), std::move(nodes));
 }
 
 void LiftScalars(Kernel& kernel, std::vector<uint32_t>& arguments) {
@@ -93,7 +118,7 @@ void LiftScalars(Kernel& kernel, std::vector<uint32_t>& arguments) {
     arguments.push_back(bits);
     if (BitWidth(nodes[id].type) > 32) arguments.push_back(bits >> 32);
   }
-  ReplaceNodes(kernel.graph, nodes, kernel.graph.indices());
+  kernel.graph = Graph(kernel.graph.indices(), std::move(nodes));
 }
 
 class IndexLifter {
@@ -104,17 +129,10 @@ class IndexLifter {
         extents_(extents),
         old_(kernel_.graph.indices()),
         nodes_(kernel_.graph.nodes()),
-        open_(OpenExtentsOf(kernel_, extents)),
+        open_(OpenExtentsOf(kernel_, extents, lifts_indices)),
+        indices_(IndicesOf(kernel_, nodes_)),
         weights_(old_.atoms().size(), 0),
         atoms_(old_.atoms().size()) {
-    for (Node& node : nodes_) {
-      if (!node.index.is_constant() || node.kind == Node::kLoad) indices_.push_back(&node.index);
-    }
-    for (Store& store : kernel_.stores) indices_.push_back(&store.index);
-    for (Store& store : kernel_.riders.stores) indices_.push_back(&store.index);
-    for (BulkSource& source : BulkSourcesOf(kernel_)) {
-      for (Index& coordinate : source.coordinates) indices_.push_back(&coordinate);
-    }
     if (lifts_indices && open_.vector > 0) granule_ = HasNeighbours() ? 8 : open_.vector;
   }
 
@@ -127,12 +145,9 @@ class IndexLifter {
     AddVariables();
     for (const Index* index : indices_)
       offsets_[*index - index->constant].push_back(index->constant);
-    for (Index* index : indices_) {
-      const bool has_vectors = (old_.VariablesOf(*index) & open_.along_vectors) != 0;
-      *index = CopyOf(*index, 1, has_vectors ? granule_ : 1);
-    }
+    for (Index* index : indices_) *index = CopyOf(*index, 1);
     if (!fits_ || form_.arguments.size() > kMaxArguments) return std::nullopt;
-    ReplaceNodes(kernel_.graph, nodes_, std::move(new_));
+    kernel_.graph = Graph(std::move(new_), std::move(nodes_));
     return std::move(form_);
   }
 
@@ -152,18 +167,27 @@ class IndexLifter {
     form_.added_instructions += instructions / std::max<int64_t>(open_.vector, 1) / open_.reuse;
   }
 
-  bool IsLifted(int64_t factor) const { return granule_ > 0 && std::abs(factor) > kMaxFixedFactor; }
+  bool MayLift(VariableSet variables) const {
+    return granule_ > 0 && (variables & open_.fixed) == 0;
+  }
+  // `factor` multiplies the atom, or is its divisor or its bound.
+  bool IsLifted(int64_t factor, int64_t atom) const {
+    return MayLift(old_.atoms()[atom].variables) && std::abs(factor) > kMaxFixedFactor;
+  }
+  int64_t AlignmentOf(VariableSet variables) const {
+    return (variables & open_.along_vectors) != 0 ? granule_ : 1;
+  }
 
   // An atom's weight is how far it moves any index at most, and 0 if it is part of none.
   void Weigh(const Index& index, double weight) {
     for (const auto& [atom, coefficient] : index.terms) {
       weights_[atom] =
-          std::max(weights_[atom], IsLifted(coefficient) ? 1 : weight * std::abs(coefficient));
+          std::max(weights_[atom], IsLifted(coefficient, atom) ? 1 : weight * std::abs(coefficient));
     }
   }
   double DividendWeight(int64_t id) const {
     const Atom& atom = old_.atoms()[id];
-    const bool passes_on = atom.kind == Atom::kQuotient && !IsLifted(atom.operand);
+    const bool passes_on = atom.kind == Atom::kQuotient && !IsLifted(atom.operand, id);
     return passes_on ? std::max(weights_[id] / atom.operand, 1.0) : 1;
   }
 
@@ -178,18 +202,17 @@ class IndexLifter {
     }
     Dims open_bounds;
     for (const OpenExtent& one : open_.all) {
-      const int64_t steps = CeilDiv(one.extent, one.step);
       const bool is_in_graph = one.variable < std::ssize(bounds);
-      const double weight = std::max(one.weight, is_in_graph ? weights[one.variable] : 1);
+      const int64_t steps = StepsOf(one);
+      int64_t most = one.most / (is_in_graph ? weights[one.variable] : 1) / one.step;
       // A loop of one turn is no loop, and keeps its values in registers.
-      const int64_t most =
-          one.kind == OpenExtent::kTurns && steps == 1
-              ? 1
-              : static_cast<int64_t>(kVariableReach / weight / one.step);
-      fits_ &= steps <= most;
-      const int64_t bound = std::max(most, steps) * one.step;
+      if (IsCounted(one) && steps == 1 && one.stretch == 0) most = 1;
+      // The largest arrays have code of their own, with indices of 64 bits.
+      if (one.extent > most * one.step && granule_ == 0) most = kMostSteps;
+      const int64_t bound = most * one.step;
+      fits_ &= one.extent <= bound;
       if (is_in_graph) bounds[one.variable] = bound;
-      if (one.field != nullptr) *one.field = bound / one.unit;
+      if (one.field != nullptr) *one.field = bound;
       if (one.kind <= OpenExtent::kBlocks) kernel_.blocks = kernel_.blocks / steps * most;
       open_bounds.push_back(bound);
     }
@@ -197,20 +220,27 @@ class IndexLifter {
     for (size_t i = 0; i < open_.all.size(); ++i) AddLimit(open_.all[i], open_bounds[i]);
   }
 
+  static int64_t StepsOf(const OpenExtent& one) {
+    return CeilDiv(one.extent, one.step * std::max<int64_t>(one.stretch, 1));
+  }
+  static bool IsCounted(const OpenExtent& one) {
+    return one.kind == OpenExtent::kTurns || one.kind == OpenExtent::kDigit;
+  }
+
   void AddLimit(const OpenExtent& one, int64_t bound) {
-    const int64_t extent = one.extent;
     Limit limit{.variable = one.variable};
-    // A guard on the terms of a column spares a second kernel, and memory hides what it costs.
-    const bool is_hidden = granule_ > 0 && one.kind == OpenExtent::kTurns &&
-                           std::holds_alternative<ColumnSchedule>(kernel_.schedule);
-    if (extent % one.step != 0 || one.is_guarded || is_hidden) {
-      if (is_hidden && extent % one.step == 0) Charge(2 + 2 * open_.vector);
+    const bool is_whole = one.extent % (one.step * std::max<int64_t>(one.stretch, 1)) == 0;
+    if (!is_whole || one.is_guarded) {
+      if (is_whole && one.kind == OpenExtent::kTurns) Charge(2 + 2 * open_.vector);
       limit.extent =
-          Argument(extent / one.alignment, bound / one.alignment, {kOfLimit, one.variable}) *
+          Argument(one.extent / one.alignment, bound / one.alignment, {kOfLimit, one.variable}) *
           one.alignment;
     }
-    if (one.kind == OpenExtent::kTurns && bound > one.step)
-      limit.turns = Argument(CeilDiv(extent, one.step), bound / one.step, {kOfTurns, one.variable});
+    if (IsCounted(one) && bound > one.step) {
+      const Role role = {kOfTurns, one.variable};
+      if (one.kind == OpenExtent::kDigit) DivisorOf(role, StepsOf(one));
+      limit.turns = Argument(StepsOf(one), bound / one.step, role);
+    }
     if (!limit.extent.is_constant() || !limit.turns.is_constant()) kernel_.limits.push_back(limit);
   }
 
@@ -222,6 +252,11 @@ class IndexLifter {
         numbers_.try_emplace({role, *words.begin()}, form_.arguments.size());
     if (is_new) form_.arguments.insert(form_.arguments.end(), words.begin(), words.end());
     return known->second;
+  }
+  // For any x below 2^31, x / divisor is the high word of x * multiplier, shifted.
+  int64_t DivisorOf(Role role, int64_t divisor) {
+    const int shift = std::bit_width<uint64_t>(divisor - 1) - 1;
+    return NumberOf(role, {divisor, CeilDiv(int64_t{1} << (32 + shift), divisor), shift});
   }
   Index Argument(int64_t value, int64_t bound, Role role) {
     fits_ &= value <= bound;
@@ -236,15 +271,15 @@ class IndexLifter {
     return new_.Intern(atom);
   }
 
-  Index CopyOf(const Index& index, double weight, int64_t alignment) {
+  Index CopyOf(const Index& index, double weight) {
     Index sum = Offset(index, weight);
     for (const auto& [id, coefficient] : index.terms) {
       if (!atoms_[id]) atoms_[id] = CopyOfAtom(id);
-      if (!IsLifted(coefficient)) {
+      if (!IsLifted(coefficient, id)) {
         sum = sum + *atoms_[id] * coefficient;
         continue;
       }
-      const int64_t kept = std::gcd(coefficient, alignment);
+      const int64_t kept = std::gcd(coefficient, AlignmentOf(old_.VariablesOf(index)));
       const int64_t stride = std::abs(coefficient) / kept;
       const Range range = old_.atoms()[id].range;
       fits_ &= range.low >= 0;
@@ -258,7 +293,7 @@ class IndexLifter {
 
   // Constants that lie close together in like indices stay a fixed distance apart.
   Index Offset(const Index& index, double weight) {
-    if (granule_ == 0 || std::abs(index.constant) <= kMaxFixedOffset) return index.constant;
+    if (!MayLift(old_.VariablesOf(index)) || std::abs(index.constant) <= kMaxFixedOffset) return index.constant;
     Dims like = offsets_[index - index.constant];
     like.push_back(index.constant);
     std::ranges::sort(like);
@@ -278,24 +313,21 @@ class IndexLifter {
     const Atom& atom = old_.atoms()[id];
     if (atom.kind == Atom::kVariable) return variables_[atom.operand];
     if (atom.kind == Atom::kRuntime)
-      return IsLifted(atom.range.high) ? Bounded(atom, atom.range.high, weights_[id])
+      return IsLifted(atom.range.high, id) ? Bounded(atom, atom.range.high, weights_[id])
                                        : new_.Intern(atom);
     const double weight = DividendWeight(id);
-    const Index dividend = CopyOf(atom.dividend, weight, granule_);
+    const Index dividend = CopyOf(atom.dividend, weight);
     const bool is_quotient = atom.kind == Atom::kQuotient;
-    if (!IsLifted(atom.operand))
+    if (!IsLifted(atom.operand, id))
       return is_quotient ? new_.Quotient(dividend, atom.operand)
                          : new_.Remainder(dividend, atom.operand);
 
     // The neighbours in a vector share the division, as they did.
-    const int64_t kept = std::gcd(atom.operand, granule_);
+    const int64_t kept = std::gcd(atom.operand, AlignmentOf(atom.variables));
     const int64_t divisor = atom.operand / kept;
     fits_ &= FitsS32(old_.RangeOf(atom.dividend));
-    // For any x below 2^31, x / divisor is the high word of x * multiplier, shifted.
-    const int shift = std::bit_width<uint64_t>(divisor - 1) - 1;
-    const int64_t multiplier = CeilDiv(int64_t{1} << (32 + shift), divisor);
     const Atom divided = {is_quotient ? Atom::kRatio : Atom::kModulo,
-                          NumberOf({kOfDivisor, 0}, {divisor, multiplier, shift}),
+                          DivisorOf({kOfDivisor, 0}, divisor),
                           new_.Quotient(dividend, kept)};
     if (std::has_single_bit<uint64_t>(divisor)) Charge(2, atom.variables);
     if (is_quotient) return Bounded(divided, atom.range.high, weights_[id]);
@@ -309,8 +341,8 @@ class IndexLifter {
   IndexPool new_;
   std::vector<Node> nodes_;
   const OpenExtents open_;
+  const std::vector<Index*> indices_;
   int64_t granule_ = 0;  // What is kept of strides, divisors and offsets: 0 for all.
-  std::vector<Index*> indices_;
   absl::flat_hash_map<Index, Dims> offsets_;
   Position variables_;
   std::vector<double> weights_;
@@ -322,7 +354,7 @@ class IndexLifter {
 }  // namespace
 
 GeneralForm Generalize(const Kernel& kernel, const Dims& extents, Generality most) {
-  GeneralForm form{kernel, kernel.blocks};
+  GeneralForm form{kernel, kernel.blocks, kernel.copies};
   for (Kernel& portable : form.kernel.portable)
     portable = form.portable.emplace_back(Generalize(portable, extents, most)).kernel;
   // What a tensor map says is no concern of the code.
@@ -330,7 +362,14 @@ GeneralForm Generalize(const Kernel& kernel, const Dims& extents, Generality mos
     source.offset = 0;
     source.extents = source.strides = {};
   }
-  if (kernel.inputs + kernel.outputs > kMaxPointers) return form;
+  if (const auto* transpose = std::get_if<TransposeSchedule>(&kernel.schedule))
+    TakeElementApart(form.kernel, *transpose);
+  const int64_t arrays = kernel.inputs + kernel.outputs;
+  if (arrays > launch::kMaxTableAddresses) return form;
+  if (kernel.copies > 1) {
+    const int64_t room = launch::kMaxTableAddresses / arrays;
+    form.kernel.copies = kernel.copies <= kFewCopies ? std::min(kFewCopies, room) : room;
+  }
   LiftScalars(form.kernel, form.arguments);
   std::optional<GeneralForm> lifted;
   if (most >= Generality::kIndices) lifted = IndexLifter(form, extents, true).Lift();

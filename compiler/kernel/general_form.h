@@ -18,10 +18,11 @@ enum class Generality : uint8_t {
 };
 
 struct GeneralForm {
-  // Its extents and its blocks are bounds, which are the same for all the shapes that it serves.
+  // Its extents, blocks and copies are bounds, which are the same for all the shapes that it serves.
   Kernel kernel;
   // With these, it does what the original kernel did.
   int64_t blocks = 0;
+  int64_t copies = 1;
   std::vector<uint32_t> arguments;
   double added_instructions = 0;      // For all threads.
   std::vector<GeneralForm> portable;  // Of the kernel's own, if it has one.

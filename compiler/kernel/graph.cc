@@ -45,6 +45,11 @@ Graph::Graph() {
   Constant(Type::kPred, 1);
 }
 
+Graph::Graph(IndexPool indices, std::vector<Node> nodes)
+    : indices_(std::move(indices)), nodes_(std::move(nodes)) {
+  for (NodeId id = 0; id < std::ssize(nodes_); ++id) node_ids_.try_emplace(nodes_[id], id);
+}
+
 NodeId Graph::Intern(const Node& node) {
   const auto [entry, is_new] = node_ids_.try_emplace(node, nodes_.size());
   if (is_new) nodes_.push_back(node);

@@ -73,6 +73,8 @@ enum class Accuracy : int64_t {
 class Graph {
  public:
   Graph();
+  // Takes the nodes as they are, so that each keeps its number.
+  Graph(IndexPool indices, std::vector<Node> nodes);
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -110,10 +112,8 @@ class Graph {
   // The roots and all that they need, in ascending order.
   std::vector<NodeId> Reachable(std::span<const NodeId> roots) const;
 
-  // For reading a graph back: appends a node as it is.
-  NodeId Intern(const Node& node);
-
  private:
+  NodeId Intern(const Node& node);
   std::optional<NodeId> Fold(Node& node);
   std::optional<NodeId> FoldOp(const Node& node);
 

@@ -69,6 +69,12 @@ std::vector<int> ReductionDepths(const Kernel& kernel) {
   return depths;
 }
 
+bool RevisitsTerms(const Kernel& kernel) {
+  return std::ranges::any_of(Roots(kernel), [&, depths = ReductionDepths(kernel)](NodeId id) {
+    return depths[id] > 0 && (kernel.graph[id].variables & OnlyVariable(1)) != 0;
+  });
+}
+
 std::vector<std::string> OperationNames(const Kernel& kernel) {
   std::vector<std::string> names;
   std::set<std::pair<Type, std::string_view>> seen;

@@ -87,7 +87,7 @@ struct Kernel {
   int64_t threads = 1;
   int64_t dynamic_shared_bytes = 0;
   // One launch can do the same work on several sets of buffers, one for each y of its grid. It
-  // takes every copy's inputs and then every copy's outputs.
+  // takes every copy's inputs and then every copy's outputs, as one table.
   int64_t copies = 1;
 
   // A kernel that uses Hopper's own instructions has both. The other kernel does the same work, on
@@ -112,6 +112,9 @@ std::vector<NodeId> Roots(const Graph& graph, const Store& store);
 std::vector<int> ReductionDepths(const Kernel& kernel);
 // The pass over the terms in which a store or a reduction can be done.
 int DepthOf(std::span<const NodeId> roots, const std::vector<int>& depths);
+
+// Whether anything that varies along the terms, the second variable, waits for a reduction.
+bool RevisitsTerms(const Kernel& kernel);
 
 // The distinct operations of its graph, in order, such as "f32 exponential".
 std::vector<std::string> OperationNames(const Kernel& kernel);

@@ -9,12 +9,14 @@
 
 namespace hlod {
 
-// A variable whose extent decides only how many blocks there are, or how often a loop turns.
+// A variable whose extent decides only how many blocks there are, or how often a loop turns. It
+// may be one that no node depends on, such as a thread's place in its block.
 struct OpenExtent {
   enum Kind : uint8_t {
     kWholeBlocks,  // If its extent is a multiple of the step.
     kBlocks,       // The schedule guards the last step.
-    kTurns,        // Likewise. The code is told the number of steps.
+    kTurns,        // Likewise, and the code is told the number of steps.
+    kDigit,        // Likewise, and it can divide by that.
     kUnseen,       // The code has no need of it.
   };
 
@@ -22,11 +24,11 @@ struct OpenExtent {
   Kind kind = kWholeBlocks;
   int64_t step = 1;          // How far a turn goes, or one set of blocks.
   int64_t* field = nullptr;  // Of the schedule, if one has the extent.
-  int64_t unit = 1;          // What the field counts, and what an extent must be a multiple of.
   int64_t alignment = 1;     // Neighbours that a guard takes together.
   bool is_guarded = false;   // Even if the last step is full.
-  double weight = 1;         // The most that the schedule's own code multiplies it by.
-  int64_t extent = 0;        // Given only if the step's extents lack the variable.
+  int64_t most = 1 << 29;    // Several such extents fit an index of 32 bits together.
+  int64_t extent = 0;        // If the launch's extents do not say.
+  int64_t stretch = 0;       // If not 0, a number of the launch that the step is multiplied by.
 };
 
 struct OpenExtents {
@@ -35,12 +37,14 @@ struct OpenExtents {
   // Otherwise 0.
   int64_t vector = 0;
   VariableSet along_vectors = ~VariableSet();  // No other index needs even that.
+  VariableSet fixed = 0;                       // Their strides stay in the code.
   // The variables that change within a thread, and how many points it then takes with one index.
   VariableSet turning = ~OnlyVariable(0);
   int64_t reuse = 1;
 };
 
-// The fields point into the kernel, whose one block it may widen.
-OpenExtents OpenExtentsOf(Kernel& kernel, const Dims& extents);
+// The fields point into the kernel, whose blocks it may widen or add to. Some extents are open
+// only `with_strides`, which then come from the launch too.
+OpenExtents OpenExtentsOf(Kernel& kernel, const Dims& extents, bool with_strides);
 
 }  // namespace hlod

@@ -115,6 +115,7 @@ struct SkinnyProductSchedule {
                                            "batch wide narrow k wide_operand wide_runs_along_k "
                                            "tile part0_tiles part1_tiles part2_tiles part3_tiles"};
   static constexpr int64_t kMaxNarrow = 16;
+  static constexpr int64_t kNarrowStep = 8;
   static constexpr int64_t kMaxParts = 4;
   static constexpr int64_t kTileBytes = 128;
   static constexpr int64_t kWarpDepth = 32;  // How much of k a warp takes at a time.
@@ -129,6 +130,9 @@ struct SkinnyProductSchedule {
   // come from each.
   int64_t part_tiles[kMaxParts];
 
+  int64_t narrow_variable() const {
+    return wide_operand == 0 ? ProductExtents::kN : ProductExtents::kM;
+  }
   ProductTiles tiles() const {
     const int64_t count = CeilDiv(wide, tile);
     return wide_operand == 0 ? ProductTiles{count, 1} : ProductTiles{1, count};

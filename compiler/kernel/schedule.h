@@ -29,6 +29,8 @@ struct ElementwiseSchedule {
 struct TransposeSchedule {
   static constexpr ScheduleNames kNames = {"transpose", "element",
                                            "slabs height width side vector"};
+  // The general form has the last three in its indices.
+  enum Variable : uint8_t { kElement, kSlab, kY, kX };
   int64_t slabs;
   int64_t height;
   int64_t width;
@@ -58,6 +60,8 @@ struct RowSchedule {
 struct ColumnSchedule {
   static constexpr ScheduleNames kNames = {"columns", "result term",
                                            "results terms lanes depth vector unroll run"};
+  // No node depends on the last two, a thread's place in its block.
+  enum Variable : uint8_t { kResult, kTerm, kLane, kLevel };
   int64_t results;
   int64_t terms;
   int64_t lanes;

@@ -145,8 +145,9 @@ class Reader {
     int64_t variable_count = 0;
     std::vector<Node> nodes;
     (*this)(atoms, variable_count, nodes);
-    graph.indices().Restore(atoms, variable_count);
-    for (const Node& node : nodes) graph.Intern(node);
+    IndexPool indices;
+    indices.Restore(atoms, variable_count);
+    graph = Graph(std::move(indices), std::move(nodes));
   }
   void Read(Schedule& schedule) { ReadAlternative<0>(Word(), schedule); }
 

@@ -7,13 +7,13 @@
 
 #include <absl/container/flat_hash_set.h>
 
+#include "compiler/launch/limits.h"
 namespace hlod::plan {
 namespace {
 
 constexpr int64_t kWorthFreeing = 4 << 20;
 // Launching kernels together starts some early, and so keeps their results alive for longer.
 constexpr int64_t kMaxEarlyBytes = 16 << 20;
-constexpr size_t kMaxPointers = 448;
 constexpr size_t kMaxCopies = 128;
 constexpr int64_t kManyBlocks = 128;
 
@@ -148,7 +148,7 @@ class Orderer {
     if (KindOf(first).empty()) return batch;
     const DraftStep& step = tasks_.all[first].steps[0];
     const size_t limit =
-        std::min(kMaxCopies, kMaxPointers / (step.inputs.size() + step.outputs.size()));
+        std::min(kMaxCopies, launch::kMaxTableAddresses / (step.inputs.size() + step.outputs.size()));
     int64_t early_bytes = 0;
     for (const auto& [position, id] : ready_by_kind_[KindOf(first)]) {
       if (id == first || is_on_demand_[id] != is_on_demand_[first]) continue;

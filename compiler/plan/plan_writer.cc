@@ -131,7 +131,7 @@ class PlanWriter {
     entry.set_schedule(std::string(Name(kernel.schedule)));
     entry.set_blocks(form.blocks);
     entry.mutable_arguments()->Add(form.arguments.begin(), form.arguments.end());
-    entry.set_blocks_y(kernel.copies);
+    entry.set_blocks_y(form.copies);
     entry.set_threads(kernel.threads);
     entry.set_starts_early(StartsEarly(plan_.launch.sm()));
     entry.set_dynamic_shared_bytes(kernel.dynamic_shared_bytes);

@@ -25,8 +25,10 @@ StatusOr<std::string> EmitForm(Kernel& kernel, const std::string& name, const Ta
     // take up room, so there the next starts when the last block ends.
     ir.Asm("griddepcontrol.wait;", {}, {});
     const Value blocks = ir.Call("llvm.nvvm.read.ptx.sreg.nctaid.x", Type::kS32, {});
+    const int64_t most = target.resident_threads() / kernel.threads;
+    const Value fit = Le(blocks, most);
     ir.Asm("@$0 griddepcontrol.launch_dependents;", {},
-           {Le(blocks, target.resident_threads() / kernel.copies / kernel.threads)});
+           {kernel.copies == 1 ? fit : fit & Le(blocks * ir.BlocksY(), most)});
   }
   emitter.EmitRiders();
   std::visit([&](const auto& schedule) { EmitSchedule(emitter, schedule); }, kernel.schedule);

@@ -251,10 +251,7 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
     preferred_unroll = std::clamp(CeilDiv(rows.terms / rows.vector, kWarpSize), preferred_unroll,
                                   preferred_unroll * whole_vector / rows.vector);
   }
-  const bool revisits =
-      std::ranges::any_of(Roots(kernel), [&, depths = ReductionDepths(kernel)](NodeId id) {
-        return depths[id] > 0 && (kernel.graph[id].variables & OnlyVariable(1)) != 0;
-      });
+  const bool revisits = RevisitsTerms(kernel);
   const bool is_short = rows.terms / rows.vector <= 2 * BlockThreads(target);
   std::optional<RowSchedule> held;
   rows.unroll = rows.team > 0 ? CeilDiv(rows.terms / rows.vector, rows.team) : 0;
@@ -270,6 +267,11 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
     rows.team = rows_are_few ? target.max_threads_per_block : BlockThreads(target);
     rows.unroll = std::min(max_unroll, preferred_unroll);
     if (revisits) HoldInSharedMemory(kernel, rows, row_loads, target);
+  }
+
+  // Few sizes of block serve the last step of every long reduction.
+  if (rows.results == 1 && rows.band == 0 && rows.terms > kWarpSize / 2 && held && rows.unroll == 1) {
+    rows.team = rows.team <= BlockThreads(target) ? BlockThreads(target) : target.max_threads_per_block;
   }
 
   int64_t teams =
@@ -342,7 +344,7 @@ void TileColumns(Kernel& kernel, int64_t results, int64_t terms, const Target& t
   const int64_t by_code = std::max<int64_t>(
       kMaxUnrolledInstructions / columns.vector / timing::PointInstructions(kernel), 1);
   columns.unroll =
-      std::min({std::max<int64_t>(4 / streams, 1), by_code, CeilDiv(terms, columns.depth)});
+      std::min({std::max<int64_t>(4 / streams, 1), by_code, PowerOfTwoAtLeast(CeilDiv(terms, columns.depth))});
   kernel.schedule = columns;
   kernel.threads = columns.lanes * columns.depth;
   kernel.blocks = CeilDiv(vectors, columns.lanes);

@@ -30,14 +30,16 @@ NodeId RoundedThroughBFloat16(const Graph& graph, NodeId id) {
 Emitter::Emitter(Kernel& kernel, IrBuilder& ir) : kernel_(kernel), ir_(ir) {
   KeepFirstThreads(kernel.threads);
   block_ = Variable(ir.BlockId(), kernel.blocks);
-  const auto add_pointers = [&](int64_t first, int64_t count) {
-    for (int64_t i = first; i < first + count; ++i) {
-      pointers_.push_back(kernel.copies == 1 ? ir.Parameter(i)
-                                             : ir.TableEntry(ir.BlockIdY() * count + i));
-    }
+  if (kernel.copies == 1) {
+    for (int64_t i = 0; i < kernel.inputs + kernel.outputs; ++i)
+      pointers_.push_back(ir.Parameter(i));
+    return;
+  }
+  const auto add_pointers = [&](Value first, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) pointers_.push_back(ir.TableEntry(first + i));
   };
-  add_pointers(0, kernel.inputs);
-  add_pointers(kernel.copies * kernel.inputs, kernel.outputs);
+  add_pointers(ir.BlockIdY() * kernel.inputs, kernel.inputs);
+  add_pointers(ir.BlocksY() * kernel.inputs + ir.BlockIdY() * kernel.outputs, kernel.outputs);
 }
 
 Emitter::Emitter(Kernel& part, IrBuilder& ir, std::vector<Pointer> pointers)
@@ -135,15 +137,17 @@ Index Emitter::Times(const Index& x, const Index& count, int64_t high) const {
   return indices.Intern({Atom::kProduct, argument, x, {0, high}, indices.VariablesOf(x)});
 }
 
-Index Emitter::TakeDigit(Index& number, const Index& count) {
+Index Emitter::TakeDigit(Index& number, const Index& count) const {
   if (count.is_constant())
     return Remainder(std::exchange(number, Quotient(number, count.constant)), count.constant);
-  const IndexPool& indices = graph().indices();
-  const Value whole = ir_.Cast(EmitIndex(number), Type::kU32);
-  const Value base = ir_.Cast(EmitIndex(count), Type::kU32);
-  const Value higher = whole / base;
-  number = Variable(ir_.Cast(higher, Type::kS32), indices.RangeOf(number).high + 1);
-  return Variable(ir_.Cast(whole - higher * base, Type::kS32), indices.RangeOf(count).high);
+  IndexPool& indices = graph().indices();
+  Atom part = {Atom::kModulo, indices.atoms()[count.terms[0].atom].operand, number,
+               {0, indices.RangeOf(count).high - 1}, indices.VariablesOf(number)};
+  const Index digit = indices.Intern(part);
+  part.kind = Atom::kRatio;
+  part.range = {0, indices.RangeOf(number).high / 2};
+  number = indices.Intern(part);
+  return digit;
 }
 
 Values Emitter::LoopAlong(int64_t variable, int64_t count, const Values& state,

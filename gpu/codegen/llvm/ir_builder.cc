@@ -329,6 +329,7 @@ Values IrBuilder::Asm(std::string_view text, const std::vector<Type>& results,
 Value IrBuilder::ThreadId() { return Call("llvm.nvvm.read.ptx.sreg.tid.x", Type::kS32, {}); }
 Value IrBuilder::BlockId() { return Call("llvm.nvvm.read.ptx.sreg.ctaid.x", Type::kS32, {}); }
 Value IrBuilder::BlockIdY() { return Call("llvm.nvvm.read.ptx.sreg.ctaid.y", Type::kS32, {}); }
+Value IrBuilder::BlocksY() { return Call("llvm.nvvm.read.ptx.sreg.nctaid.y", Type::kS32, {}); }
 
 void IrBuilder::Barrier() {
   CallRaw("llvm.nvvm.barrier.cta.sync.aligned.all", LLVMVoidTypeInContext(context_),

@@ -97,6 +97,7 @@ class IrBuilder {
   Value ThreadId();
   Value BlockId();
   Value BlockIdY();
+  Value BlocksY();
   void Barrier();
   // Among groups of `width` neighbouring lanes. Every thread of the warp must get here.
   Value ShuffleValue(Shuffle mode, Value x, Value lane, int width = 32);

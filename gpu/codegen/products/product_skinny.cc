@@ -82,6 +82,11 @@ class SkinnyEmitter {
 
   bool is_along_k() const { return schedule_.wide_runs_along_k != 0; }
 
+  Point::Coordinate Narrow(const Index& group, int64_t column) const {
+    return emitter_.Along(schedule_.narrow_variable(), group * columns_each_ + column,
+                          schedule_.narrow);
+  }
+
   Index PlaceInTile(const Row& row) const {
     return is_along_k() ? row.group + row.number * kGroups : row.group * rows_each_ + row.number;
   }
@@ -131,7 +136,7 @@ class SkinnyEmitter {
     std::vector<NodeId> narrow;
     for (int64_t j = 0; j < columns_each_; ++j) {
       AddLine(1 - schedule_.wide_operand,
-              emitter_.Below(group_ * columns_each_ + j, schedule_.narrow), turn, narrow);
+              Narrow(group_, j), turn, narrow);
     }
     emitter_.Emit(LoadsBehind(emitter_.graph(), narrow));  // In flight along with the others.
     const Values rows = WideWords(turn, 0, 0);
@@ -194,7 +199,7 @@ class SkinnyEmitter {
         sum = sum + shared_.Read(SharedIndex(warp, group, j, row))[0];
       Point::Coordinate m =
           emitter_.Below(tile_ * schedule_.tile + PlaceInTile(row), schedule_.wide);
-      Point::Coordinate n = emitter_.Below(group * columns_each_ + j, schedule_.narrow);
+      Point::Coordinate n = Narrow(group, j);
       if (schedule_.wide_operand == 1) std::swap(m, n);
       points.push_back(ProductResult(emitter_, matrix_, m, n, {sum}));
     }

@@ -5,17 +5,23 @@
 namespace hlod::codegen {
 namespace {
 
+using enum ColumnSchedule::Variable;
+
 class ColumnEmitter {
  public:
   ColumnEmitter(Emitter& emitter, const ColumnSchedule& schedule)
       : emitter_(emitter),
         schedule_(schedule),
-        x_(emitter.Remainder(emitter.thread(), schedule.lanes)),
-        y_(emitter.Quotient(emitter.thread(), schedule.lanes)),
+        width_(emitter.StepsAlong(kLane, schedule.lanes)),
+        depth_(emitter.StepsAlong(kLevel, schedule.depth)),
+        y_(emitter.thread()),
+        x_(emitter.TakeDigit(y_, width_)),
         is_top_(emitter.graph().IsBelow(y_, 1)) {
-    const Index first = (emitter.block() * schedule.lanes + x_) * schedule.vector;
+    const Index first =
+        (emitter.Times(emitter.block(), width_, schedule.results / schedule.vector) + x_) *
+        schedule.vector;
     for (int64_t lane = 0; lane < schedule.vector; ++lane) {
-      lanes_.emplace_back(emitter, emitter.Along(0, first + lane, schedule.results));
+      lanes_.emplace_back(emitter, emitter.Along(kResult, first + lane, schedule.results));
     }
   }
 
@@ -40,12 +46,13 @@ class ColumnEmitter {
     const int64_t turns =
         CeilDiv(schedule_.terms, schedule_.depth * schedule_.unroll * schedule_.run);
     return emitter_.LoopAlong(
-        1, turns, InitsOf(pass, lanes_), [&](const Index& turn, const Values& so_far) {
+        kTerm, turns, InitsOf(pass, lanes_), [&](const Index& turn, const Values& so_far) {
           std::vector<Point::Coordinate> terms;
+          const Index first = emitter_.Times(turn, depth_, schedule_.terms / schedule_.unroll);
           for (int64_t u = 0; u < schedule_.unroll; ++u) {
-            const Index run = (turn * schedule_.unroll + u) * schedule_.depth + y_;
+            const Index run = first * schedule_.unroll + depth_ * u + y_;
             for (int64_t i = 0; i < schedule_.run; ++i)
-              terms.push_back(emitter_.Along(1, run * schedule_.run + i, schedule_.terms));
+              terms.push_back(emitter_.Along(kTerm, run * schedule_.run + i, schedule_.terms));
           }
           return VisitTerms(emitter_, pass, lanes_, terms, so_far);
         });
@@ -61,9 +68,9 @@ class ColumnEmitter {
 
   Values Pool(const ReductionPass& pass, const SharedArrays& shared) {
     return emitter_.Loop(
-        schedule_.depth - 1, shared.Read(x_),
+        depth_ - 1, shared.Read(x_),
         [&](const Index& y, const Values& so_far) {
-          const Values more = shared.Read((y + 1) * schedule_.lanes + x_);
+          const Values more = shared.Read(emitter_.Times(y + 1, width_, emitter_.threads()) + x_);
           return CombineEach(emitter_, pass, lanes_.size(), so_far, more);
         },
         Unrolling::kNever);
@@ -71,8 +78,10 @@ class ColumnEmitter {
 
   Emitter& emitter_;
   const ColumnSchedule& schedule_;
+  const Index width_;
+  const Index depth_;
+  Index y_;
   const Index x_;
-  const Index y_;
   const NodeId is_top_;
   std::vector<ResultLane> lanes_;
 };

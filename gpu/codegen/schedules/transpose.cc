@@ -4,6 +4,8 @@
 namespace hlod::codegen {
 namespace {
 
+using enum TransposeSchedule::Variable;
+
 constexpr int64_t kBanks = 32;
 
 // A tile is kept as squares of 32 by 32 words with a padded pitch, and each square starts four
@@ -27,9 +29,12 @@ void EmitSchedule(Emitter& emitter, const TransposeSchedule& schedule) {
   const Kernel& kernel = emitter.kernel();
   const int64_t side = schedule.side;
   const int64_t vector = schedule.vector;
-  const Position tile = graph.indices().Unflatten(
-      emitter.block(),
-      Dims{schedule.slabs, CeilDiv(schedule.height, side), CeilDiv(schedule.width, side)});
+  Index slab = emitter.block();
+  const Index tile_x =
+      emitter.TakeDigit(slab, emitter.StepsAlong(kX, CeilDiv(schedule.width, side)));
+  const Index tile_y =
+      emitter.TakeDigit(slab, emitter.StepsAlong(kY, CeilDiv(schedule.height, side)));
+  slab = emitter.Variable(emitter.EmitIndex(slab), schedule.slabs);
 
   // The thread's places in the tile: a line, and a distance along it.
   std::vector<std::pair<Index, Index>> places;
@@ -40,12 +45,10 @@ void EmitSchedule(Emitter& emitter, const TransposeSchedule& schedule) {
                           emitter.Remainder(emitter.thread(), line_threads) * vector + lane);
     }
   }
-  const auto point_at = [&](const Index& tile_y, const Index& tile_x) {
-    const Index y = tile[1] * side + tile_y;
-    const Index x = tile[2] * side + tile_x;
-    const NodeId y_fits = graph.IsBelow(y, schedule.height);
-    const NodeId fits = graph.And(y_fits, graph.IsBelow(x, schedule.width));
-    return emitter.At({{(tile[0] * schedule.height + y) * schedule.width + x, fits}});
+  const auto point_at = [&](const Index& y_in_tile, const Index& x_in_tile) {
+    const Point::Coordinate y = emitter.Along(kY, tile_y * side + y_in_tile, schedule.height);
+    const Point::Coordinate x = emitter.Along(kX, tile_x * side + x_in_tile, schedule.width);
+    return emitter.At({{0, graph.And(y.guard, x.guard)}, {slab}, {y.index}, {x.index}});
   };
 
   const std::vector<Type> types = TypesOf(graph, kernel.transposed);

@@ -93,13 +93,17 @@ Status Grid::MapBuffers(const Buffers& buffers) {
   const std::span arguments = std::as_bytes(std::span(dimensions_.arguments));
   const std::vector<Variable>& variables = program_.layout(Space::kParam).variables;
   const size_t declared = variables.size() - std::min(variables.size(), tensor_maps_.size());
+  size_t address_bytes = count * sizeof(uint64_t);
+  // A table may have room to spare.
+  if (dimensions_.blocks_y > 1 && declared > 0)
+    address_bytes = std::max<size_t>(address_bytes, variables[0].bytes);
   if ((declared == 0 ? 0 : variables[declared - 1].offset + variables[declared - 1].bytes) !=
-      count * sizeof(uint64_t) + arguments.size()) {
+      address_bytes + arguments.size()) {
     return Internal(
         "kernel {} has {} bytes of parameters, but is given {} buffers and {} arguments",
         program_.name, parameters.size(), count, dimensions_.arguments.size());
   }
-  std::ranges::copy(arguments, parameters.begin() + count * sizeof(uint64_t));
+  std::ranges::copy(arguments, parameters.begin() + address_bytes);
   std::vector<Window>& windows = windows_[static_cast<int>(Space::kGlobal)];
   for (size_t index = 0; index < count; ++index) {
     const bool is_output = index >= inputs.size();

@@ -6,6 +6,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include "compiler/launch/limits.h"
 #include "support/diagnostic.h"
 
 namespace hlod::cuda {
@@ -97,9 +98,13 @@ Status KernelLaunch::AsNode(std::span<const DeviceSpan> inputs, std::span<const 
     for (const DeviceSpan& span : spans) addresses.push_back(span.address);
   }
   absl::InlinedVector<void*, 32> parameters;
-  for (uint64_t& address : addresses) parameters.push_back(&address);
-  // A kernel with several rows of blocks declares all addresses as one table.
-  if (shape_.blocks[1] > 1) parameters.resize(1);
+  if (shape_.blocks[1] > 1) {
+    // The driver copies as much of the table as the kernel has room for.
+    addresses.resize(std::max<size_t>(addresses.size(), launch::kMaxTableAddresses));
+    parameters.push_back(addresses.data());
+  } else {
+    for (uint64_t& address : addresses) parameters.push_back(&address);
+  }
   absl::InlinedVector<uint32_t, 16> words(words_.begin(), words_.end());
   for (uint32_t& word : words) parameters.push_back(&word);
   std::vector<TensorMap> maps(tensor_maps_.size());
