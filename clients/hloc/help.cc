@@ -40,8 +40,8 @@ Example:
 Example:
   hloc explain edited.hlo --target sm_90)"},
     {"warm",
-     R"(The families are fills, casts, copies, arithmetic, unary, comparisons and reductions. An idle
-daemon makes them by itself for its GPU.
+     R"(The families are fills, casts, copies, arithmetic, unary, comparisons, reductions and attention.
+An idle daemon makes them by itself for its GPU.
 
 Example:
   hloc warm --target sm_80,sm_90 && hloc export warm.bundle)"},

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <limits>
 #include <map>
 #include <numeric>
 #include <optional>
@@ -20,7 +19,6 @@ constexpr int64_t kMaxFixedFactor = 16;
 constexpr int64_t kMaxFixedOffset = 64;
 // What an atom other than a variable may add to an index. Several fit 32 bits together.
 constexpr int64_t kAtomReach = 1 << 28;
-constexpr int64_t kMostSteps = std::numeric_limits<int32_t>::max();
 // More constants than this are the coefficients of a function, and more arguments than this take
 // too long to assemble.
 constexpr size_t kMaxScalars = 16;
@@ -170,24 +168,32 @@ class IndexLifter {
   bool MayLift(VariableSet variables) const {
     return granule_ > 0 && (variables & open_.fixed) == 0;
   }
-  // `factor` multiplies the atom, or is its divisor or its bound.
-  bool IsLifted(int64_t factor, int64_t atom) const {
-    return MayLift(old_.atoms()[atom].variables) && std::abs(factor) > kMaxFixedFactor;
+  bool LiftsStride(int64_t stride, int64_t atom) const {
+    return MayLift(old_.atoms()[atom].variables) &&
+           std::abs(stride) > (open_.of_block != 0 ? 1 : kMaxFixedFactor);
   }
-  int64_t AlignmentOf(VariableSet variables) const {
-    return (variables & open_.along_vectors) != 0 ? granule_ : 1;
+  bool LiftsDivisor(const Atom& atom) const {
+    return MayLift(atom.variables) &&
+           (atom.operand > kMaxFixedFactor || (open_.of_block != 0 && atom.variables == open_.of_block));
+  }
+  int64_t AlignmentOf(const Index& index) const {
+    const auto runs_along = [&](const Index::Term& term) {
+      return std::abs(term.coefficient) < granule_ &&
+             (old_.atoms()[term.atom].variables & *open_.along_vectors) != 0;
+    };
+    return !open_.along_vectors || std::ranges::any_of(index.terms, runs_along) ? granule_ : 1;
   }
 
   // An atom's weight is how far it moves any index at most, and 0 if it is part of none.
   void Weigh(const Index& index, double weight) {
     for (const auto& [atom, coefficient] : index.terms) {
       weights_[atom] =
-          std::max(weights_[atom], IsLifted(coefficient, atom) ? 1 : weight * std::abs(coefficient));
+          std::max(weights_[atom], LiftsStride(coefficient, atom) ? 1 : weight * std::abs(coefficient));
     }
   }
   double DividendWeight(int64_t id) const {
     const Atom& atom = old_.atoms()[id];
-    const bool passes_on = atom.kind == Atom::kQuotient && !IsLifted(atom.operand, id);
+    const bool passes_on = atom.kind == Atom::kQuotient && !LiftsDivisor(atom);
     return passes_on ? std::max(weights_[id] / atom.operand, 1.0) : 1;
   }
 
@@ -204,11 +210,11 @@ class IndexLifter {
     for (const OpenExtent& one : open_.all) {
       const bool is_in_graph = one.variable < std::ssize(bounds);
       const int64_t steps = StepsOf(one);
-      int64_t most = one.most / (is_in_graph ? weights[one.variable] : 1) / one.step;
+      // The outermost variable can have the room that strides from the launch would need.
+      const int64_t reach = one.most * (one.variable == 0 && granule_ == 0 ? 2 : 1);
+      int64_t most = reach / (is_in_graph ? weights[one.variable] : 1) / one.step;
       // A loop of one turn is no loop, and keeps its values in registers.
       if (IsCounted(one) && steps == 1 && one.stretch == 0) most = 1;
-      // The largest arrays have code of their own, with indices of 64 bits.
-      if (one.extent > most * one.step && granule_ == 0) most = kMostSteps;
       const int64_t bound = most * one.step;
       fits_ &= one.extent <= bound;
       if (is_in_graph) bounds[one.variable] = bound;
@@ -275,11 +281,11 @@ class IndexLifter {
     Index sum = Offset(index, weight);
     for (const auto& [id, coefficient] : index.terms) {
       if (!atoms_[id]) atoms_[id] = CopyOfAtom(id);
-      if (!IsLifted(coefficient, id)) {
+      if (!LiftsStride(coefficient, id)) {
         sum = sum + *atoms_[id] * coefficient;
         continue;
       }
-      const int64_t kept = std::gcd(coefficient, AlignmentOf(old_.VariablesOf(index)));
+      const int64_t kept = std::gcd(coefficient, AlignmentOf(index));
       const int64_t stride = std::abs(coefficient) / kept;
       const Range range = old_.atoms()[id].range;
       fits_ &= range.low >= 0;
@@ -313,17 +319,17 @@ class IndexLifter {
     const Atom& atom = old_.atoms()[id];
     if (atom.kind == Atom::kVariable) return variables_[atom.operand];
     if (atom.kind == Atom::kRuntime)
-      return IsLifted(atom.range.high, id) ? Bounded(atom, atom.range.high, weights_[id])
+      return LiftsStride(atom.range.high, id) ? Bounded(atom, atom.range.high, weights_[id])
                                        : new_.Intern(atom);
     const double weight = DividendWeight(id);
     const Index dividend = CopyOf(atom.dividend, weight);
     const bool is_quotient = atom.kind == Atom::kQuotient;
-    if (!IsLifted(atom.operand, id))
+    if (!LiftsDivisor(atom))
       return is_quotient ? new_.Quotient(dividend, atom.operand)
                          : new_.Remainder(dividend, atom.operand);
 
     // The neighbours in a vector share the division, as they did.
-    const int64_t kept = std::gcd(atom.operand, AlignmentOf(atom.variables));
+    const int64_t kept = std::gcd(atom.operand, AlignmentOf(atom.dividend));
     const int64_t divisor = atom.operand / kept;
     fits_ &= FitsS32(old_.RangeOf(atom.dividend));
     const Atom divided = {is_quotient ? Atom::kRatio : Atom::kModulo,

@@ -111,6 +111,7 @@ std::optional<NodeId> Graph::FoldOp(const Node& node) {
     case Opcode::kSelect:
       if (a == kTrue || b == c) return b;
       if (a == kFalse) return c;
+      if (b == kTrue && c == kFalse) return a;
       // A guarded load is zero where its guard is false.
       if (nodes_[b].kind == Node::kLoad && nodes_[b].operands[0] == a &&
           nodes_[c].kind == Node::kConstant && nodes_[c].immediate == 0) {

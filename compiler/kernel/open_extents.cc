@@ -151,8 +151,12 @@ class Opener {
     OpenExtents open{.all = {{kBatch, kUnseen, 1, &s.batch}},
                      .vector = kWidestVector,
                      .along_vectors = OnlyVariable(kColumn) | OnlyVariable(kFeature),
+                     .of_block = OnlyVariable(kBatch),
                      .turning = OnlyVariable(kColumn),
                      .reuse = s.tile_rows()};
+    for (const AttentionParts::Product& product : kernel_.attention->products) {
+      if (product.by_row.is_transposed) *open.along_vectors |= OnlyVariable(kRow);
+    }
     // With few rows, bringing the matrices is most of the work.
     if (s.rows <= AttentionSchedule::kShort) open.fixed = OnlyVariable(kColumn);
     // How a product with a vector is rounded depends on which of the two lengths is greater.

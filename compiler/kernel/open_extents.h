@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "compiler/hlo/shape.h"
@@ -36,8 +37,12 @@ struct OpenExtents {
   // If the code generator makes nothing of the indices but the alignment of this many neighbours.
   // Otherwise 0.
   int64_t vector = 0;
-  VariableSet along_vectors = ~VariableSet();  // No other index needs even that.
-  VariableSet fixed = 0;                       // Their strides stay in the code.
+  // If vectors lie along these alone, an index that has none of them needs no alignment either.
+  std::optional<VariableSet> along_vectors;
+  VariableSet fixed = 0;  // Their strides stay in the code.
+  // If not 0, these are the same in all of a block, and even small divisors of them come from the
+  // launch, as do small strides of any variable.
+  VariableSet of_block = 0;
   // The variables that change within a thread, and how many points it then takes with one index.
   VariableSet turning = ~OnlyVariable(0);
   int64_t reuse = 1;

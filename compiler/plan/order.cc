@@ -8,6 +8,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "compiler/launch/limits.h"
+
 namespace hlod::plan {
 namespace {
 

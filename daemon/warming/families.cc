@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 
+#include "daemon/warming/attention.h"
 #include "daemon/warming/module_text.h"
 #include "support/diagnostic.h"
 
@@ -259,7 +260,7 @@ Modules Reductions() {
 constexpr Family kFamilies[] = {
     {"fills", Fills},           {"casts", Casts}, {"copies", Copies},
     {"arithmetic", Arithmetic}, {"unary", Unary}, {"comparisons", Comparisons},
-    {"reductions", Reductions},
+    {"reductions", Reductions}, {"attention", AttentionModules},
 };
 
 }  // namespace

@@ -151,6 +151,7 @@ MockGpu::Task KernelTask(const CUDA_KERNEL_NODE_PARAMS& launch) {
                               function.parameter_bytes[i] / sizeof(uint64_t));
     for (const uint64_t address : addresses) spans.push_back(Gpu().SpanAt(address));
   }
+  while (launch.gridDimY > 1 && spans.back().address == 0) spans.pop_back();
   const bool is_planted = function.name.find(Gpu().planted_kernels) != std::string::npos;
   return [spans, operation = function.operation,
           plant = is_planted ? Gpu().plant : MockGpu::Plant::kNothing] {

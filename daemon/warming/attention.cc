@@ -1,0 +1,93 @@
+// A kernel computes what its module says in the module's order, so this follows the arithmetic of
+// `jax.nn.dot_product_attention` and of its derivative.
+#include "daemon/warming/attention.h"
+
+#include <cmath>
+
+#include <absl/strings/str_replace.h>
+
+#include "support/format.h"
+
+namespace hlod {
+namespace {
+
+// $T is the matrices' type. $M are their dimensions, $H the same with heads first, $F with features
+// before positions, $S those of the scores and $R of their rows. $KEEP applies the mask.
+constexpr char kText[] = R"(
+add { ROOT sum = add(f32[] parameter(0), f32[] parameter(1)) }
+max { ROOT larger = maximum(f32[] parameter(0), f32[] parameter(1)) }
+ENTRY main {
+  q = $T$M parameter(0)  k = $T$M parameter(1)  v = $T$M parameter(2)  dout = $T$M parameter(3)
+  zero = f32[] constant(0)  lowest = f32[] constant(-inf)
+  products = f32$S dot(q, k), $BY_HEADS, lhs_contracting_dims={3}, rhs_contracting_dims={3}$EXACT
+  scale = f32$S broadcast(f32[] constant($SCALE)), dimensions={}
+  scaled = multiply(products, scale)
+  query = s32$S iota(), iota_dimension=2  key = s32$S iota(), iota_dimension=3
+  causal = compare(query, key), direction=GE
+  all = pred$S broadcast(pred[] constant(true)), dimensions={}
+  fill = f32$S broadcast(f32[] constant(-2.38197633e38)), dimensions={}
+  x = select($KEEP, scaled, fill)
+  maximum = reduce(x, lowest), dimensions={3}, to_apply=max
+  maxima = f32$S broadcast(maximum), dimensions={0,1,2}
+  e = exponential(subtract(x, maxima))
+  total = reduce(e, zero), dimensions={3}, to_apply=add
+  totals = f32$S broadcast(total), dimensions={0,1,2}
+  p = divide(e, totals)
+  square = multiply(total, total)
+  one = f32$R broadcast(f32[] constant(1)), dimensions={}
+  inverse = divide(one, square)
+  w = $T$S convert(p)
+  o = $T$F dot(v, w), lhs_batch_dims={0,2}, rhs_batch_dims={0,1}, lhs_contracting_dims={1},
+      rhs_contracting_dims={3}
+  out = transpose(o), dimensions={0,3,1,2}
+
+  dw = $T$S dot(dout, v), $BY_HEADS, lhs_contracting_dims={3}, rhs_contracting_dims={3}
+  gv = $T$F dot(dout, w), lhs_batch_dims={0,2}, rhs_batch_dims={0,1}, lhs_contracting_dims={1},
+      rhs_contracting_dims={2}
+  dv = transpose(gv), dimensions={0,3,1,2}
+  dp = f32$S convert(dw)
+  inverses = f32$S broadcast(inverse), dimensions={0,1,2}
+  shared = reduce(multiply(multiply(dp, inverses), e), zero), dimensions={3}, to_apply=add
+  none = f32$R broadcast(zero), dimensions={}
+  dtotal = add(none, negate(shared))
+  own = divide(dp, totals)
+  dtotals = f32$S broadcast(dtotal), dimensions={0,1,2}
+  dx = multiply(add(own, dtotals), e)
+  zeros = f32$S broadcast(zero), dimensions={}
+  ds = multiply(select($KEEP, dx, zeros), scale)
+  gk = f32$H dot(ds, q), $TO_HEADS, lhs_contracting_dims={2}, rhs_contracting_dims={1}$EXACT
+  tk = transpose(gk), dimensions={0,2,1,3}  dk = $T$M convert(tk)
+  gq = f32$H dot(ds, k), $TO_HEADS, lhs_contracting_dims={3}, rhs_contracting_dims={1}$EXACT
+  tq = transpose(gq), dimensions={0,2,1,3}  dq = $T$M convert(tq)
+  ROOT results = tuple(out, dq, dk, dv)
+})";
+
+}  // namespace
+
+// Batches, heads and lengths come from the launch. These fill any GPU, in whole tiles.
+std::vector<std::string> AttentionModules() {
+  std::vector<std::string> modules;
+  for (const std::string type : {"bf16", "f16", "f32"}) {
+    const std::string exact =
+        type == "f32" ? "" : fmt::format(", algorithm=dot_{0}_{0}_f32", type);
+    for (const int features : {64, 128}) {
+      for (const std::string keep : {"all", "causal"}) {
+        modules.push_back(absl::StrReplaceAll(
+            kText, {{"$T", type},
+                    {"$M", fmt::format("[6,1280,20,{}]", features)},
+                    {"$H", fmt::format("[6,20,1280,{}]", features)},
+                    {"$F", fmt::format("[6,20,{},1280]", features)},
+                    {"$S", "[6,20,1280,1280]"},
+                    {"$R", "[6,20,1280]"},
+                    {"$BY_HEADS", "lhs_batch_dims={0,2}, rhs_batch_dims={0,2}"},
+                    {"$TO_HEADS", "lhs_batch_dims={0,1}, rhs_batch_dims={0,2}"},
+                    {"$SCALE", fmt::format("{}", 1 / std::sqrt(features))},
+                    {"$EXACT", exact},
+                    {"$KEEP", keep}}));
+      }
+    }
+  }
+  return modules;
+}
+
+}  // namespace hlod
