@@ -165,16 +165,13 @@ class IndexLifter {
     form_.added_instructions += instructions / std::max<int64_t>(open_.vector, 1) / open_.reuse;
   }
 
-  bool MayLift(VariableSet variables) const {
-    return granule_ > 0 && (variables & open_.fixed) == 0;
+  bool MayLift(VariableSet variables, const Index& index) const {
+    return granule_ > 0 &&
+           ((variables & open_.fixed) == 0 || (old_.VariablesOf(index) & open_.fixed_beside) == 0);
   }
-  bool LiftsStride(int64_t stride, int64_t atom) const {
-    return MayLift(old_.atoms()[atom].variables) &&
-           std::abs(stride) > (open_.of_block != 0 ? 1 : kMaxFixedFactor);
-  }
-  bool LiftsDivisor(const Atom& atom) const {
-    return MayLift(atom.variables) &&
-           (atom.operand > kMaxFixedFactor || (open_.of_block != 0 && atom.variables == open_.of_block));
+  // `factor` goes with the atom in `index`, as its stride, its divisor or its bound.
+  bool IsLifted(int64_t factor, int64_t atom, const Index& index) const {
+    return std::abs(factor) > kMaxFixedFactor && MayLift(old_.atoms()[atom].variables, index);
   }
   int64_t AlignmentOf(const Index& index) const {
     const auto runs_along = [&](const Index::Term& term) {
@@ -187,13 +184,14 @@ class IndexLifter {
   // An atom's weight is how far it moves any index at most, and 0 if it is part of none.
   void Weigh(const Index& index, double weight) {
     for (const auto& [atom, coefficient] : index.terms) {
-      weights_[atom] =
-          std::max(weights_[atom], LiftsStride(coefficient, atom) ? 1 : weight * std::abs(coefficient));
+      weights_[atom] = std::max(
+          weights_[atom], IsLifted(coefficient, atom, index) ? 1 : weight * std::abs(coefficient));
     }
   }
   double DividendWeight(int64_t id) const {
     const Atom& atom = old_.atoms()[id];
-    const bool passes_on = atom.kind == Atom::kQuotient && !LiftsDivisor(atom);
+    const bool passes_on =
+        atom.kind == Atom::kQuotient && !IsLifted(atom.operand, id, atom.dividend);
     return passes_on ? std::max(weights_[id] / atom.operand, 1.0) : 1;
   }
 
@@ -281,7 +279,7 @@ class IndexLifter {
     Index sum = Offset(index, weight);
     for (const auto& [id, coefficient] : index.terms) {
       if (!atoms_[id]) atoms_[id] = CopyOfAtom(id);
-      if (!LiftsStride(coefficient, id)) {
+      if (!IsLifted(coefficient, id, index)) {
         sum = sum + *atoms_[id] * coefficient;
         continue;
       }
@@ -289,8 +287,9 @@ class IndexLifter {
       const int64_t stride = std::abs(coefficient) / kept;
       const Range range = old_.atoms()[id].range;
       fits_ &= range.low >= 0;
-      const Index product = Bounded({Atom::kProduct, NumberOf({kOfStride, id}, {stride}), *atoms_[id]},
-                                    range.high * stride, weight * kept);
+      const Index product =
+          Bounded({Atom::kProduct, NumberOf({kOfStride, id}, {stride}), *atoms_[id]},
+                  range.high * stride, weight * kept);
       sum = sum + product * (coefficient < 0 ? -kept : kept);
       if (old_.atoms()[id].kind == Atom::kVariable) Charge(1, old_.atoms()[id].variables);
     }
@@ -299,7 +298,8 @@ class IndexLifter {
 
   // Constants that lie close together in like indices stay a fixed distance apart.
   Index Offset(const Index& index, double weight) {
-    if (!MayLift(old_.VariablesOf(index)) || std::abs(index.constant) <= kMaxFixedOffset) return index.constant;
+    if (!MayLift(old_.VariablesOf(index), index) || std::abs(index.constant) <= kMaxFixedOffset)
+      return index.constant;
     Dims like = offsets_[index - index.constant];
     like.push_back(index.constant);
     std::ranges::sort(like);
@@ -319,12 +319,13 @@ class IndexLifter {
     const Atom& atom = old_.atoms()[id];
     if (atom.kind == Atom::kVariable) return variables_[atom.operand];
     if (atom.kind == Atom::kRuntime)
-      return LiftsStride(atom.range.high, id) ? Bounded(atom, atom.range.high, weights_[id])
-                                       : new_.Intern(atom);
+      return IsLifted(atom.range.high, id, atom.dividend)
+                 ? Bounded(atom, atom.range.high, weights_[id])
+                 : new_.Intern(atom);
     const double weight = DividendWeight(id);
     const Index dividend = CopyOf(atom.dividend, weight);
     const bool is_quotient = atom.kind == Atom::kQuotient;
-    if (!LiftsDivisor(atom))
+    if (!IsLifted(atom.operand, id, atom.dividend))
       return is_quotient ? new_.Quotient(dividend, atom.operand)
                          : new_.Remainder(dividend, atom.operand);
 
@@ -333,8 +334,7 @@ class IndexLifter {
     const int64_t divisor = atom.operand / kept;
     fits_ &= FitsS32(old_.RangeOf(atom.dividend));
     const Atom divided = {is_quotient ? Atom::kRatio : Atom::kModulo,
-                          DivisorOf({kOfDivisor, 0}, divisor),
-                          new_.Quotient(dividend, kept)};
+                          DivisorOf({kOfDivisor, 0}, divisor), new_.Quotient(dividend, kept)};
     if (std::has_single_bit<uint64_t>(divisor)) Charge(2, atom.variables);
     if (is_quotient) return Bounded(divided, atom.range.high, weights_[id]);
     return Bounded(divided, divisor, weights_[id] * kept) * kept + new_.Remainder(dividend, kept);

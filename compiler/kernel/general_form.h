@@ -18,7 +18,8 @@ enum class Generality : uint8_t {
 };
 
 struct GeneralForm {
-  // Its extents, blocks and copies are bounds, which are the same for all the shapes that it serves.
+  // Its extents, blocks and copies are bounds, which are the same for all the shapes that it
+  // serves.
   Kernel kernel;
   // With these, it does what the original kernel did.
   int64_t blocks = 0;

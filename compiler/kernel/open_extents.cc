@@ -50,19 +50,25 @@ class Opener {
   }
 
   OpenExtents operator()(RowSchedule& s) const {
+    using enum RowSchedule::Variable;
+    const int64_t teams = kernel_.threads / s.team;
     OpenExtents open;
-    if (s.band > 0) {
-      open.all.push_back({0, kWholeBlocks, s.band, &s.results});
+    if (s.band == 0) {
+      open.all = {{kResult, kBlocks, teams * s.together, &s.results, s.together}};
+    } else if (with_strides_ && s.band > teams && s.results > s.band) {
+      open.all = {{kResult, kWholeBlocks, teams, &s.results}, Field(kInBand, kTurns, s.band)};
+      open.all[0].stretch = s.band / teams;
+      open.all[1].step = teams;
     } else {
-      open.all.push_back(
-          {0, kBlocks, kernel_.threads / s.team * s.together, &s.results, s.together});
+      open.all = {{kResult, kWholeBlocks, s.band, &s.results}};
     }
     // Where rows start out of step, their length says where the vectors are.
     if (s.terms % s.vector != 0) return open;
-    if (kernel_.held.empty())
-      open.all.push_back({1, kTurns, s.team * s.unroll * s.vector, &s.terms, s.vector});
     // A lone row waits for its loads, and a guard adds nothing to that.
-    open.all.back().is_guarded = s.results == 1;
+    if (kernel_.held.empty()) {
+      open.all.push_back(
+          {kTerm, kTurns, s.team * s.unroll * s.vector, &s.terms, s.vector, s.results == 1});
+    }
     open.vector = s.vector;
     return open;
   }
@@ -71,8 +77,9 @@ class Opener {
     using enum ColumnSchedule::Variable;
     OpenExtent results = {kResult, kBlocks, s.lanes * s.vector, &s.results, s.vector};
     // Memory hides a test and a choice for each term, and they spare a second kernel.
-    OpenExtent terms = {kTerm,    kTurns, s.depth * s.unroll * s.run, &s.terms,
-                        std::gcd(s.run, s.terms), with_strides_};
+    OpenExtent terms = {
+        kTerm,        kTurns, s.depth * s.unroll * s.run, &s.terms, std::gcd(s.run, s.terms),
+        with_strides_};
     OpenExtents open = {{results, terms}, std::max(s.vector, s.run)};
     // Terms that are visited twice stay in registers if they take one turn.
     if (!with_strides_ || s.lanes * s.depth != kUsualThreads || std::min(s.lanes, s.depth) == 1 ||
@@ -101,18 +108,18 @@ class Opener {
   // The narrow side is a batch of tokens, of which tensor cores take eight at a time.
   OpenExtents operator()(SkinnyProductSchedule& s) const {
     const int64_t narrow = s.narrow_variable();
-    return {.all = {{narrow, kTurns, RoundUp(s.narrow, SkinnyProductSchedule::kNarrowStep),
-                     &s.narrow}},
-            .vector = kWidestVector,
-            .fixed = ~(OnlyVariable(ProductExtents::kBatch) | OnlyVariable(narrow)),
-            .turning = 0};
+    return {
+        .all = {{narrow, kTurns, RoundUp(s.narrow, SkinnyProductSchedule::kNarrowStep), &s.narrow}},
+        .vector = kWidestVector,
+        .fixed = ~(OnlyVariable(ProductExtents::kBatch) | OnlyVariable(narrow)),
+        .turning = 0};
   }
 
   OpenExtents operator()(AttentionSchedule& s) const {
     using enum AttentionSchedule::Variable;
     OpenExtents open = OfScores(s);
     if (s.splits > 1 && open.all.back().variable == kColumn) {
-      open.all.back().is_guarded = true;  // Some splits may have a tile less than others.
+      open.all.back().is_guarded = s.column_tiles() % s.splits != 0;
       open.all.push_back({kSplit, kDigit, 1, &s.splits});
     }
     open.all.push_back(Field(kMember, kDigit, s.batch_group));
@@ -148,17 +155,17 @@ class Opener {
     // The search for tiles to skip numbers the vectors of a matrix in 32 bits.
     constexpr int64_t kLongest = 1 << 24;
     kernel_.blocks = kAnyBlocks;
+    // A stride from the launch would add some 5% to the loop that copies a matrix's tiles.
     OpenExtents open{.all = {{kBatch, kUnseen, 1, &s.batch}},
                      .vector = kWidestVector,
                      .along_vectors = OnlyVariable(kColumn) | OnlyVariable(kFeature),
-                     .of_block = OnlyVariable(kBatch),
+                     .fixed = OnlyVariable(kColumn),
+                     .fixed_beside = OnlyVariable(kFeature),
                      .turning = OnlyVariable(kColumn),
                      .reuse = s.tile_rows()};
     for (const AttentionParts::Product& product : kernel_.attention->products) {
       if (product.by_row.is_transposed) *open.along_vectors |= OnlyVariable(kRow);
     }
-    // With few rows, bringing the matrices is most of the work.
-    if (s.rows <= AttentionSchedule::kShort) open.fixed = OnlyVariable(kColumn);
     // How a product with a vector is rounded depends on which of the two lengths is greater.
     const auto is_vector = [](const AttentionMatrix& matrix) { return matrix.features == 1; };
     if (std::ranges::any_of(kernel_.attention->Streamed(), is_vector)) return open;

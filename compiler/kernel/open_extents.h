@@ -39,10 +39,9 @@ struct OpenExtents {
   int64_t vector = 0;
   // If vectors lie along these alone, an index that has none of them needs no alignment either.
   std::optional<VariableSet> along_vectors;
-  VariableSet fixed = 0;  // Their strides stay in the code.
-  // If not 0, these are the same in all of a block, and even small divisors of them come from the
-  // launch, as do small strides of any variable.
-  VariableSet of_block = 0;
+  // Numbers that go with these stay in the code, in any index that has one of `fixed_beside`.
+  VariableSet fixed = 0;
+  VariableSet fixed_beside = ~VariableSet();
   // The variables that change within a thread, and how many points it then takes with one index.
   VariableSet turning = ~OnlyVariable(0);
   int64_t reuse = 1;

@@ -44,6 +44,8 @@ struct TransposeSchedule {
 struct RowSchedule {
   static constexpr ScheduleNames kNames = {"rows", "result term",
                                            "results terms team vector unroll band together"};
+  // No node depends on the last, a row's place in its band.
+  enum Variable : uint8_t { kResult, kTerm, kInBand };
   int64_t results;
   int64_t terms;
   int64_t team;  // A power of two up to a warp, or whole warps.

@@ -148,8 +148,8 @@ class Orderer {
     std::vector<TaskId> batch = {first};
     if (KindOf(first).empty()) return batch;
     const DraftStep& step = tasks_.all[first].steps[0];
-    const size_t limit =
-        std::min(kMaxCopies, launch::kMaxTableAddresses / (step.inputs.size() + step.outputs.size()));
+    const size_t limit = std::min(
+        kMaxCopies, launch::kMaxTableAddresses / (step.inputs.size() + step.outputs.size()));
     int64_t early_bytes = 0;
     for (const auto& [position, id] : ready_by_kind_[KindOf(first)]) {
       if (id == first || is_on_demand_[id] != is_on_demand_[first]) continue;

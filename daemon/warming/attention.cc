@@ -3,6 +3,7 @@
 #include "daemon/warming/attention.h"
 
 #include <cmath>
+#include <utility>
 
 #include <absl/strings/str_replace.h>
 
@@ -10,6 +11,10 @@
 
 namespace hlod {
 namespace {
+
+// How many, and the features of each.
+constexpr std::pair<int, int> kUsualHeads[] = {{8, 64},  {12, 64},  {16, 64},
+                                               {32, 64}, {16, 128}, {32, 128}};
 
 // $T is the matrices' type. $M are their dimensions, $H the same with heads first, $F with features
 // before positions, $S those of the scores and $R of their rows. $KEEP applies the mask.
@@ -64,26 +69,25 @@ ENTRY main {
 
 }  // namespace
 
-// Batches, heads and lengths come from the launch. These fill any GPU, in whole tiles.
+// Batches and lengths come from the launch. These fill any GPU, in whole tiles.
 std::vector<std::string> AttentionModules() {
   std::vector<std::string> modules;
-  for (const std::string type : {"bf16", "f16", "f32"}) {
-    const std::string exact =
-        type == "f32" ? "" : fmt::format(", algorithm=dot_{0}_{0}_f32", type);
-    for (const int features : {64, 128}) {
+  for (const std::string type : {"bf16", "f32"}) {
+    const std::string exact = type == "f32" ? "" : fmt::format(", algorithm=dot_{0}_{0}_f32", type);
+    for (const auto& [heads, features] : kUsualHeads) {
       for (const std::string keep : {"all", "causal"}) {
-        modules.push_back(absl::StrReplaceAll(
-            kText, {{"$T", type},
-                    {"$M", fmt::format("[6,1280,20,{}]", features)},
-                    {"$H", fmt::format("[6,20,1280,{}]", features)},
-                    {"$F", fmt::format("[6,20,{},1280]", features)},
-                    {"$S", "[6,20,1280,1280]"},
-                    {"$R", "[6,20,1280]"},
-                    {"$BY_HEADS", "lhs_batch_dims={0,2}, rhs_batch_dims={0,2}"},
-                    {"$TO_HEADS", "lhs_batch_dims={0,1}, rhs_batch_dims={0,2}"},
-                    {"$SCALE", fmt::format("{}", 1 / std::sqrt(features))},
-                    {"$EXACT", exact},
-                    {"$KEEP", keep}}));
+        modules.push_back(
+            absl::StrReplaceAll(kText, {{"$T", type},
+                                        {"$M", fmt::format("[6,1280,{},{}]", heads, features)},
+                                        {"$H", fmt::format("[6,{},1280,{}]", heads, features)},
+                                        {"$F", fmt::format("[6,{},{},1280]", heads, features)},
+                                        {"$S", fmt::format("[6,{},1280,1280]", heads)},
+                                        {"$R", fmt::format("[6,{},1280]", heads)},
+                                        {"$BY_HEADS", "lhs_batch_dims={0,2}, rhs_batch_dims={0,2}"},
+                                        {"$TO_HEADS", "lhs_batch_dims={0,1}, rhs_batch_dims={0,2}"},
+                                        {"$SCALE", fmt::format("{}", 1 / std::sqrt(features))},
+                                        {"$EXACT", exact},
+                                        {"$KEEP", keep}}));
       }
     }
   }

@@ -258,8 +258,9 @@ Modules Reductions() {
 }
 
 constexpr Family kFamilies[] = {
-    {"fills", Fills},           {"casts", Casts}, {"copies", Copies},
-    {"arithmetic", Arithmetic}, {"unary", Unary}, {"comparisons", Comparisons},
+    {"fills", Fills},           {"casts", Casts},
+    {"copies", Copies},         {"arithmetic", Arithmetic},
+    {"unary", Unary},           {"comparisons", Comparisons},
     {"reductions", Reductions}, {"attention", AttentionModules},
 };
 

@@ -270,8 +270,10 @@ void TileRows(Kernel& kernel, RowSchedule rows, const Target& target) {
   }
 
   // Few sizes of block serve the last step of every long reduction.
-  if (rows.results == 1 && rows.band == 0 && rows.terms > kWarpSize / 2 && held && rows.unroll == 1) {
-    rows.team = rows.team <= BlockThreads(target) ? BlockThreads(target) : target.max_threads_per_block;
+  if (rows.results == 1 && rows.band == 0 && rows.terms > kWarpSize / 2 && held &&
+      rows.unroll == 1) {
+    rows.team =
+        rows.team <= BlockThreads(target) ? BlockThreads(target) : target.max_threads_per_block;
   }
 
   int64_t teams =
@@ -343,8 +345,8 @@ void TileColumns(Kernel& kernel, int64_t results, int64_t terms, const Target& t
   const int64_t streams = std::max<int64_t>(std::ssize(LargeAccesses(kernel, results * terms)), 1);
   const int64_t by_code = std::max<int64_t>(
       kMaxUnrolledInstructions / columns.vector / timing::PointInstructions(kernel), 1);
-  columns.unroll =
-      std::min({std::max<int64_t>(4 / streams, 1), by_code, PowerOfTwoAtLeast(CeilDiv(terms, columns.depth))});
+  columns.unroll = std::min({std::max<int64_t>(4 / streams, 1), by_code,
+                             PowerOfTwoAtLeast(CeilDiv(terms, columns.depth))});
   kernel.schedule = columns;
   kernel.threads = columns.lanes * columns.depth;
   kernel.blocks = CeilDiv(vectors, columns.lanes);

@@ -120,8 +120,10 @@ Limit Emitter::LimitOf(int64_t variable) const {
 }
 
 Point::Coordinate Emitter::Along(int64_t variable, const Index& index, int64_t extent) const {
-  const Index limit = LimitOf(variable).extent;
-  return Below(index, limit.is_constant() ? extent : limit);
+  const Limit limit = LimitOf(variable);
+  if (!limit.extent.is_constant()) return Below(index, limit.extent);
+  // A launch that gives only the number of steps has whole ones.
+  return limit.turns.is_constant() ? Below(index, extent) : Point::Coordinate{index};
 }
 
 Index Emitter::StepsAlong(int64_t variable, int64_t count) const {
@@ -141,8 +143,11 @@ Index Emitter::TakeDigit(Index& number, const Index& count) const {
   if (count.is_constant())
     return Remainder(std::exchange(number, Quotient(number, count.constant)), count.constant);
   IndexPool& indices = graph().indices();
-  Atom part = {Atom::kModulo, indices.atoms()[count.terms[0].atom].operand, number,
-               {0, indices.RangeOf(count).high - 1}, indices.VariablesOf(number)};
+  Atom part = {Atom::kModulo,
+               indices.atoms()[count.terms[0].atom].operand,
+               number,
+               {0, indices.RangeOf(count).high - 1},
+               indices.VariablesOf(number)};
   const Index digit = indices.Intern(part);
   part.kind = Atom::kRatio;
   part.range = {0, indices.RangeOf(number).high / 2};

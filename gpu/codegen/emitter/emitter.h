@@ -46,7 +46,8 @@ class Emitter {
   Index StepsAlong(int64_t variable, int64_t count) const;
   // `count` is a number of steps. The product is at most `high`.
   Index Times(const Index& x, const Index& count, int64_t high) const;
-  // Returns `number` modulo the steps along an OpenExtent::kDigit, and leaves the quotient in its place.
+  // Returns `number` modulo the steps along an OpenExtent::kDigit, and leaves the quotient in its
+  // place.
   Index TakeDigit(Index& number, const Index& count) const;
   Point At(std::vector<Point::Coordinate> coordinates) const {
     return {graph(), std::move(coordinates)};

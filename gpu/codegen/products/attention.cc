@@ -302,7 +302,8 @@ class AttentionEmitter {
 
   Running Pass(const Steps& steps, Running running) {
     const auto prepare = [&] {
-      FillOwnTiles();
+      // Their addresses would take registers all through a pass that is seldom repeated.
+      emitter_.WithoutHoisting([&] { FillOwnTiles(); });
       // The ring waits only for its own, unless it waits for every copy in each step.
       if (by_warpgroups()) AwaitTiles(emitter_);
       for (const Accumulator& sum : sums_) sum.Clear();
@@ -350,10 +351,8 @@ class AttentionEmitter {
       GiveExponentials(elements);
       return parts_.term == kNoNode ? PackedWeights(elements) : WithTerms(running.totals, elements);
     };
-    const NodeId is_whole = block_.Column(step, schedule_.tile_columns - 1).guard;
     Values values = emitter_.IfElse(
-        graph_.And(is_whole, block_.OfTile(parts_.must_keep, step)), [&] { return weigh(true); },
-        [&] { return weigh(false); });
+        block_.IsPlain(step), [&] { return weigh(true); }, [&] { return weigh(false); });
     if (parts_.is_forward()) {
       return ForwardWeights(step, OnlineSoftmax({schedule_.warp_rows, values}, running));
     }
@@ -412,7 +411,6 @@ class AttentionEmitter {
   };
   using Elements = std::vector<Element>;
 
-  // A plain tile lies within the columns, and the mask keeps all of it.
   Elements ElementsOf(const Index& step, const std::vector<WarpMatrix>& products, bool is_plain) {
     Elements elements;
     for (int64_t row = 0; row < thread_rows(); ++row) {

@@ -52,7 +52,8 @@ AttentionBlock::AttentionBlock(Emitter& emitter, const AttentionSchedule& schedu
     return emitter.Variable(emitter.EmitIndex(index), extent);
   };
   batch_ = own(emitter.Times(block, group, schedule.batch) + member, schedule.batch);
-  row_tile_ = own(schedule.last_rows_first != 0 ? row_tiles - 1 - tile : tile, schedule.row_tiles());
+  row_tile_ =
+      own(schedule.last_rows_first != 0 ? row_tiles - 1 - tile : tile, schedule.row_tiles());
   split_ = own(split, std::min(schedule.splits, schedule.column_tiles()));
   step_count_ = column_tiles_ + splits_ - 1;
   emitter.TakeDigit(step_count_, splits_);
@@ -68,17 +69,22 @@ Point::Coordinate AttentionBlock::Row(const Index& in_tile) const {
 }
 
 Point::Coordinate AttentionBlock::Column(const Index& step, const Index& in_tile) const {
-  return emitter_.Along(kColumn, ColumnTile(step) * schedule_.tile_columns + in_tile, schedule_.columns);
+  return emitter_.Along(kColumn, ColumnTile(step) * schedule_.tile_columns + in_tile,
+                        schedule_.columns);
 }
 
 Point AttentionBlock::At(Coordinate row, Coordinate column, Coordinate feature) const {
   return emitter_.At({{batch_}, std::move(row), std::move(column), std::move(feature), {split_}});
 }
 
-NodeId AttentionBlock::OfTile(NodeId verdict, const Index& step) const {
-  const Coordinate tile = emitter_.Below(ColumnTile(step), column_tiles_);
+NodeId AttentionBlock::OfTile(NodeId verdict, const Coordinate& tile) const {
   Point point = emitter_.At({{batch_}, {}, {}, {}, {}, {row_tile_}, tile});
   return graph_.And(tile.guard, point(verdict));
+}
+
+NodeId AttentionBlock::IsPlain(const Index& step) const {
+  return OfTile(parts_.must_keep,
+                {ColumnTile(step), Column(step, schedule_.tile_columns - 1).guard});
 }
 
 Steps AttentionBlock::AllSteps() const {
@@ -105,16 +111,18 @@ Steps AttentionBlock::KeptSteps() const {
   IrBuilder& ir = emitter_.ir();
   const Index lane = emitter_.Remainder(emitter_.thread(), kWarpSize);
   const Steps all = AllSteps();
-  const Values found =
-      emitter_.Loop(emitter_.Quotient(step_count_ + (kWarpSize - 1), kWarpSize), {all.last, all.first},
-                    [&](const Index& turn, const Values& so_far) {
-                      const Index step = turn * kWarpSize + lane;
-                      const Value number = emitter_.EmitIndex(step);
-                      return Select(emitter_.Emit(OfTile(parts_.may_keep, step)),
-                                    {ir.Binary(Opcode::kMinimum, so_far[0], number),
-                                     ir.Binary(Opcode::kMaximum, so_far[1], number)},
-                                    so_far);
-                    });
+  const auto look = [&](const Index& turn, const Values& so_far) {
+    const Index step = turn * kWarpSize + lane;
+    const Value number = emitter_.EmitIndex(step);
+    const NodeId may_keep =
+        OfTile(parts_.may_keep, emitter_.Below(ColumnTile(step), column_tiles_));
+    return Select(emitter_.Emit(may_keep),
+                  {ir.Binary(Opcode::kMinimum, so_far[0], number),
+                   ir.Binary(Opcode::kMaximum, so_far[1], number)},
+                  so_far);
+  };
+  const Values found = emitter_.Loop(emitter_.Quotient(step_count_ + (kWarpSize - 1), kWarpSize),
+                                     {all.last, all.first}, look, Unrolling::kNever);
   const Value first = ir.Asm("redux.sync.min.s32 $0, $1, -1;", {Type::kS32}, {found[0]})[0];
   const Value last = ir.Asm("redux.sync.max.s32 $0, $1, -1;", {Type::kS32}, {found[1]})[0];
   return {first, ir.Binary(Opcode::kMaximum, first, last)};
@@ -167,8 +175,8 @@ Value AttentionBlock::Passes(const AttentionParts::Inspection& inspection,
         graph_.And(number.guard, emitter_.Wrap(is_skipped)),
         [&] { return Values{so_far[0] & holds_from(place)[0]}; }, [&] { return so_far; });
   };
-  return emitter_.Loop(emitter_.Quotient(places + (threads - 1), threads), {emitter_.ir().Bits(Type::kPred, 1)},
-                       take_turn, Unrolling::kNever)[0];
+  return emitter_.Loop(emitter_.Quotient(places + (threads - 1), threads),
+                       {emitter_.ir().Bits(Type::kPred, 1)}, take_turn, Unrolling::kNever)[0];
 }
 
 }  // namespace hlod::codegen

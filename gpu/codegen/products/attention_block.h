@@ -20,8 +20,8 @@ class AttentionBlock {
   Coordinate Row(const Index& in_tile) const;
   Coordinate Column(const Index& step, const Index& in_tile) const;
   Point At(Coordinate row, Coordinate column = {}, Coordinate feature = {}) const;
-  // `verdict` is may_keep or must_keep.
-  NodeId OfTile(NodeId verdict, const Index& step) const;
+  // Whether the step's tile lies within the columns, and the mask keeps all of it.
+  NodeId IsPlain(const Index& step) const;
 
   Steps AllSteps() const;
   // Those that the mask may keep something of, or all if the others fail an inspection. Every
@@ -31,6 +31,8 @@ class AttentionBlock {
 
  private:
   Index ColumnTile(const Index& step) const;
+  // `verdict` is may_keep or must_keep.
+  NodeId OfTile(NodeId verdict, const Coordinate& tile) const;
   Steps KeptSteps() const;
   Value Passes(const AttentionParts::Inspection& inspection, const Steps& kept) const;
 

@@ -19,7 +19,8 @@ constexpr int64_t kWarpRows = AttentionTermsSchedule::kWarpRows;
 // Its part of the batch, its tile of rows and its tile of columns.
 Position PlaceOfBlock(Emitter& emitter, const AttentionTermsSchedule& schedule) {
   Index block = emitter.block();
-  const Index column = emitter.TakeDigit(block, emitter.StepsAlong(kColumn, schedule.column_tiles()));
+  const Index column =
+      emitter.TakeDigit(block, emitter.StepsAlong(kColumn, schedule.column_tiles()));
   const Index row = emitter.TakeDigit(block, emitter.StepsAlong(kRow, schedule.row_tiles()));
   return {emitter.Variable(emitter.EmitIndex(block), schedule.batch), row, column};
 }
@@ -41,11 +42,10 @@ class TermsEmitter {
       return tile;
     };
     for (const AttentionParts::Product& part : parts_.products) {
-      products_.push_back(
-          {part, allocate(LayoutOf(graph_, part.by_row, schedule.tile_rows())),
-           allocate(LayoutOf(graph_, part.by_column, schedule.tile_columns)),
-           Accumulator(ir_, fmt::format("product{}", products_.size()), kWarpRows,
-                       schedule.tile_columns)});
+      products_.push_back({part, allocate(LayoutOf(graph_, part.by_row, schedule.tile_rows())),
+                           allocate(LayoutOf(graph_, part.by_column, schedule.tile_columns)),
+                           Accumulator(ir_, fmt::format("product{}", products_.size()), kWarpRows,
+                                       schedule.tile_columns)});
     }
   }
 

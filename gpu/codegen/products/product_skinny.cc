@@ -135,8 +135,7 @@ class SkinnyEmitter {
   Values Turn(const Index& turn, const Values& so_far) {
     std::vector<NodeId> narrow;
     for (int64_t j = 0; j < columns_each_; ++j) {
-      AddLine(1 - schedule_.wide_operand,
-              Narrow(group_, j), turn, narrow);
+      AddLine(1 - schedule_.wide_operand, Narrow(group_, j), turn, narrow);
     }
     emitter_.Emit(LoadsBehind(emitter_.graph(), narrow));  // In flight along with the others.
     const Values rows = WideWords(turn, 0, 0);

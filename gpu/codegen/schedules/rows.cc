@@ -157,13 +157,15 @@ class RowEmitter {
       if (reduction.across_rows) across.reductions.push_back(&reduction);
     }
     const Coordinates terms = Terms(0, 0);
-    const Index first_row = emitter_.block() * schedule_.band;
+    const Index turns = emitter_.StepsAlong(RowSchedule::kInBand, schedule_.band / teams_);
+    const Index first_row =
+        emitter_.Times(emitter_.block(), turns, schedule_.results / teams_) * teams_;
     const Values inits = ResultLane(emitter_, {first_row}).Inits(across);
     Values totals;
     for (size_t i = 0; i < terms.size(); ++i) Append(totals, inits);
 
     totals = emitter_.Loop(
-        schedule_.band / teams_, totals,
+        turns, totals,
         [&](const Index& turn, const Values& so_far) {
           const std::vector<ResultLane> lane = EmitRows({first_row + turn * teams_ + team_});
           // The next rows pool their totals in the same shared memory.
@@ -176,7 +178,7 @@ class RowEmitter {
           return updated;
         },
         Unrolling::kNever);
-    StoreAcross(across, terms, totals);
+    StoreAcross(across, first_row, terms, totals);
   }
 
   // The teams hand their totals to the first through shared memory, one team at a time.
@@ -201,11 +203,12 @@ class RowEmitter {
         Unrolling::kNever);
   }
 
-  void StoreAcross(const ReductionPass& across, const Coordinates& terms, Values totals) {
+  void StoreAcross(const ReductionPass& across, const Index& first_row, const Coordinates& terms,
+                   Values totals) {
     totals = PoolTeams(across, totals, terms.size());
     std::vector<Store> stores;
     for (size_t i = 0; i < terms.size(); ++i) {
-      ResultLane lane(emitter_, {emitter_.block() * schedule_.band, graph_.IsBelow(team_, 1)});
+      ResultLane lane(emitter_, {first_row, graph_.IsBelow(team_, 1)});
       lane.Finish(across, Part(totals, i, totals.size() / terms.size()));
       Point point = lane.At(terms[i]);
       for (const Store& store : emitter_.kernel().stores) {

@@ -1,6 +1,9 @@
 // Attention and its gradient are fused where they should be, and are right.
 #include <algorithm>
+#include <set>
 #include <string>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -18,13 +21,16 @@ namespace {
 
 // Against an evaluation in f64, each result is within twice the evaluator's own error. The
 // evaluator has no TF32, so for f32 the bound is that type's unit of rounding, doubled likewise.
-void ExpectAccurate(const Case& c, const Target& target) {
+void ExpectAccurate(const Case& c, const Target& target, std::set<std::string>* names = nullptr) {
   SCOPED_TRACE(c.why);
   const Module module = ParseOrDie(Text(c));
   const StatusOr<Compiled> compiled = Compile(module, {.target = target, .assemble = false});
   ASSERT_TRUE(compiled.ok()) << compiled.status();
   EXPECT_EQ(AttentionSteps(*compiled), c.kernels);
   EXPECT_EQ(std::ranges::count(StepKinds(compiled->plan), "attention_terms"), c.term_kernels);
+  for (const launch::Kernel& kernel : compiled->plan.kernels()) {
+    if (names != nullptr && kernel.schedule() == "attention") names->insert(kernel.name());
+  }
 
   const std::vector<Literal> arguments = NormalArguments(module);
   std::vector<Literal> wide_arguments;
@@ -53,6 +59,28 @@ std::string UpTo(int around) {
     positions = s32$S broadcast(position), dimensions={{}}
     keep = pred$S compare(key, positions), direction=LE)",
                      around);
+}
+
+TEST(AttentionTest, OneKernelServesAnyLengths) {
+  const auto kernels_for = [](Case c, const std::vector<std::pair<int, int>>& lengths) {
+    std::set<std::string> names;
+    for (const auto& length : lengths) {
+      std::tie(c.queries, c.keys) = length;
+      c.why = fmt::format("{} by {}", c.queries, c.keys);
+      ExpectAccurate(c, H100(), &names);
+    }
+    return names.size();
+  };
+  const Case unmasked = {.depth = 16, .width = 16, .scores = "x = $F$S copy(scaled)"};
+  // One for whole tiles, and one for the rest.
+  EXPECT_EQ(kernels_for(unmasked, {{128, 128}, {192, 128}}), 1);
+  EXPECT_EQ(kernels_for(unmasked, {{131, 71}, {77, 101}}), 1);
+  EXPECT_EQ(kernels_for({.depth = 16, .width = 16, .tail = Gradient(), .kernels = 4},
+                        {{152, 152}, {184, 184}}),
+            4);
+  // In decoding the number of splits changes too, and they may share the tiles evenly or not.
+  EXPECT_EQ(kernels_for(unmasked, {{1, 2304}, {1, 2560}}), 1);
+  EXPECT_EQ(kernels_for(unmasked, {{1, 3392}, {1, 3776}}), 1);
 }
 
 TEST(AttentionTest, Forward) {

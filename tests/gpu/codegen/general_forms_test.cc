@@ -88,11 +88,57 @@ TEST(GeneralFormTest, RowsOfAnyNumberAndLength) {
   EXPECT_THAT(KernelsFor(kSums, {{255, 120}, {301, 124}}), testing::SizeIs(1));
 }
 
+TEST(GeneralFormTest, RowsThatAreAlsoSummedInBandsOfAnyHeight) {
+  const std::set<std::string> names = KernelsFor(R"(
+    x = f32[{0},256] parameter(0)
+    along = reduce(x, zero), dimensions={{1}}, to_apply=add
+    z = multiply(x, f32[{0},256] broadcast(along), dimensions={{0}})
+    across = reduce(z, zero), dimensions={{0}}, to_apply=add
+    y = tuple(z, across))",
+                                                 {{256}, {384}, {640}});
+  EXPECT_THAT(names, testing::Contains(testing::StartsWith("rows")).Times(1));
+}
+
 TEST(GeneralFormTest, ColumnsOfAnyNumberAndLength) {
   EXPECT_THAT(
       KernelsFor("y = reduce(f32[{0},{1}] parameter(0), zero), dimensions={{0}}, to_apply=add",
                  {{35, 4100}, {51, 4204}}),
       testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, ColumnsWithAnyShareOfThreadsForEach) {
+  EXPECT_THAT(
+      KernelsFor("y = reduce(f32[{0},{1}] parameter(0), zero), dimensions={{0}}, to_apply=add",
+                 {{13, 300}, {29, 77}, {64, 131}, {203, 90}}, H100()),
+      testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, TransposesOfAnyHeightAndWidth) {
+  constexpr std::string_view kTranspose =
+      "y = transpose(f32[{0},{1},{2}] parameter(0)), dimensions={{0,2,1}}";
+  EXPECT_THAT(KernelsFor(kTranspose, {{2, 64, 96}, {3, 45, 70}, {5, 131, 33}}, H100()),
+              testing::SizeIs(1));
+  EXPECT_THAT(KernelsFor(kTranspose, {{2, 64, 96}, {3, 128, 64}}), testing::SizeIs(1));
+  EXPECT_THAT(KernelsFor(kTranspose, {{2, 68, 100}, {3, 132, 44}}), testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, AnyFewRowsTimesAMatrix) {
+  EXPECT_THAT(KernelsFor(R"(
+    y = f32[{0},1024] dot(bf16[{0},512] parameter(0), bf16[512,1024] parameter(1)),
+        lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}})",
+                         {{2}, {5}, {7}}),
+              testing::SizeIs(1));
+}
+
+TEST(GeneralFormTest, AnyNumberOfCopiesInALaunch) {
+  std::set<std::string> names;
+  for (const int copies : {2, 3, 11}) {
+    std::vector<std::string> results;
+    for (int i = 0; i < copies; ++i)
+      results.push_back(fmt::format("negate(f32[{{0}}] parameter({}))", i));
+    names.merge(KernelsFor(fmt::format("y = tuple({})", Join(results, ", ")), {{40000}}));
+  }
+  EXPECT_THAT(names, testing::SizeIs(1));
 }
 
 TEST(GeneralFormTest, ProductsOfAnyBatchInBothForms) {
