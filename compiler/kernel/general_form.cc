@@ -17,7 +17,8 @@ namespace {
 // Smaller numbers tend to be a part of what is computed, such as a window or a point's coordinates.
 constexpr int64_t kMaxFixedFactor = 16;
 constexpr int64_t kMaxFixedOffset = 64;
-// What an atom other than a variable may add to an index. Several fit 32 bits together.
+// What a variable and any other atom may add to an index. Several fit 32 bits together.
+constexpr int64_t kVariableReach = 1 << 29;
 constexpr int64_t kAtomReach = 1 << 28;
 // More constants than this are the coefficients of a function, and more arguments than this take
 // too long to assemble.
@@ -209,8 +210,9 @@ class IndexLifter {
       const bool is_in_graph = one.variable < std::ssize(bounds);
       const int64_t steps = StepsOf(one);
       // The outermost variable can have the room that strides from the launch would need.
-      const int64_t reach = one.most * (one.variable == 0 && granule_ == 0 ? 2 : 1);
-      int64_t most = reach / (is_in_graph ? weights[one.variable] : 1) / one.step;
+      const double reach = kVariableReach * (one.variable == 0 && granule_ == 0 ? 2 : 1);
+      const double weight = is_in_graph ? weights[one.variable] : 1;
+      int64_t most = std::min<int64_t>(reach / weight, one.most) / one.step;
       // A loop of one turn is no loop, and keeps its values in registers.
       if (IsCounted(one) && steps == 1 && one.stretch == 0) most = 1;
       const int64_t bound = most * one.step;

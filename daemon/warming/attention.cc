@@ -1,5 +1,5 @@
 // A kernel computes what its module says in the module's order, so this follows the arithmetic of
-// `jax.nn.dot_product_attention` and of its derivative.
+// `jax.nn.dot_product_attention` and of its derivative, in JAX 0.12.
 #include "daemon/warming/attention.h"
 
 #include <cmath>
@@ -17,7 +17,7 @@ constexpr std::pair<int, int> kUsualHeads[] = {{8, 64},  {12, 64},  {16, 64},
                                                {32, 64}, {16, 128}, {32, 128}};
 
 // $T is the matrices' type. $M are their dimensions, $H the same with heads first, $F with features
-// before positions, $S those of the scores and $R of their rows. $KEEP applies the mask.
+// before positions, and $S those of the scores. $KEEP is the mask.
 constexpr char kText[] = R"(
 add { ROOT sum = add(f32[] parameter(0), f32[] parameter(1)) }
 max { ROOT larger = maximum(f32[] parameter(0), f32[] parameter(1)) }
@@ -38,9 +38,6 @@ ENTRY main {
   total = reduce(e, zero), dimensions={3}, to_apply=add
   totals = f32$S broadcast(total), dimensions={0,1,2}
   p = divide(e, totals)
-  square = multiply(total, total)
-  one = f32$R broadcast(f32[] constant(1)), dimensions={}
-  inverse = divide(one, square)
   w = $T$S convert(p)
   o = $T$F dot(v, w), lhs_batch_dims={0,2}, rhs_batch_dims={0,1}, lhs_contracting_dims={1},
       rhs_contracting_dims={3}
@@ -51,20 +48,17 @@ ENTRY main {
       rhs_contracting_dims={2}
   dv = transpose(gv), dimensions={0,3,1,2}
   dp = f32$S convert(dw)
-  inverses = f32$S broadcast(inverse), dimensions={0,1,2}
-  shared = reduce(multiply(multiply(dp, inverses), e), zero), dimensions={3}, to_apply=add
-  none = f32$R broadcast(zero), dimensions={}
-  dtotal = add(none, negate(shared))
-  own = divide(dp, totals)
-  dtotals = f32$S broadcast(dtotal), dimensions={0,1,2}
-  dx = multiply(add(own, dtotals), e)
+  own = multiply(p, dp)
+  shared = reduce(negate(own), zero), dimensions={3}, to_apply=add
+  spread = f32$S broadcast(shared), dimensions={0,1,2}
+  dx = add(own, multiply(p, spread))
   zeros = f32$S broadcast(zero), dimensions={}
   ds = multiply(select($KEEP, dx, zeros), scale)
   gk = f32$H dot(ds, q), $TO_HEADS, lhs_contracting_dims={2}, rhs_contracting_dims={1}$EXACT
   tk = transpose(gk), dimensions={0,2,1,3}  dk = $T$M convert(tk)
   gq = f32$H dot(ds, k), $TO_HEADS, lhs_contracting_dims={3}, rhs_contracting_dims={1}$EXACT
   tq = transpose(gq), dimensions={0,2,1,3}  dq = $T$M convert(tq)
-  ROOT results = tuple(out, dq, dk, dv)
+  ROOT results = tuple($WANTED)
 })";
 
 }  // namespace
@@ -73,21 +67,20 @@ ENTRY main {
 std::vector<std::string> AttentionModules() {
   std::vector<std::string> modules;
   for (const std::string type : {"bf16", "f32"}) {
-    const std::string exact = type == "f32" ? "" : fmt::format(", algorithm=dot_{0}_{0}_f32", type);
     for (const auto& [heads, features] : kUsualHeads) {
-      for (const std::string keep : {"all", "causal"}) {
-        modules.push_back(
-            absl::StrReplaceAll(kText, {{"$T", type},
-                                        {"$M", fmt::format("[6,1280,{},{}]", heads, features)},
-                                        {"$H", fmt::format("[6,{},1280,{}]", heads, features)},
-                                        {"$F", fmt::format("[6,{},{},1280]", heads, features)},
-                                        {"$S", fmt::format("[6,{},1280,1280]", heads)},
-                                        {"$R", fmt::format("[6,{},1280]", heads)},
-                                        {"$BY_HEADS", "lhs_batch_dims={0,2}, rhs_batch_dims={0,2}"},
-                                        {"$TO_HEADS", "lhs_batch_dims={0,1}, rhs_batch_dims={0,2}"},
-                                        {"$SCALE", fmt::format("{}", 1 / std::sqrt(features))},
-                                        {"$EXACT", exact},
-                                        {"$KEEP", keep}}));
+      const std::string text = absl::StrReplaceAll(
+          kText, {{"$T", type},
+                  {"$M", fmt::format("[6,1280,{},{}]", heads, features)},
+                  {"$H", fmt::format("[6,{},1280,{}]", heads, features)},
+                  {"$F", fmt::format("[6,{},{},1280]", heads, features)},
+                  {"$S", fmt::format("[6,{},1280,1280]", heads)},
+                  {"$BY_HEADS", "lhs_batch_dims={0,2}, rhs_batch_dims={0,2}"},
+                  {"$TO_HEADS", "lhs_batch_dims={0,1}, rhs_batch_dims={0,2}"},
+                  {"$SCALE", fmt::format("{}", 1 / std::sqrt(features))},
+                  {"$EXACT", type == "bf16" ? ", algorithm=dot_bf16_bf16_f32" : ""}});
+      for (const char* keep : {"all", "causal"}) {
+        for (const char* results : {"out", "out, dq, dk, dv"})
+          modules.push_back(absl::StrReplaceAll(text, {{"$KEEP", keep}, {"$WANTED", results}}));
       }
     }
   }

@@ -12,6 +12,7 @@ def with_gradient(attend, q, k, v, cotangent):
     return out, back(cotangent)
 
 
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="the gradient is spelt another way")
 @pytest.mark.usefixtures("site")
 def test_attention_of_any_size_finds_its_kernels_made():
     client = hlod.Client()

@@ -92,7 +92,8 @@ TEST(GeneralFormTest, RowsThatAreAlsoSummedInBandsOfAnyHeight) {
   const std::set<std::string> names = KernelsFor(R"(
     x = f32[{0},256] parameter(0)
     along = reduce(x, zero), dimensions={{1}}, to_apply=add
-    z = multiply(x, f32[{0},256] broadcast(along), dimensions={{0}})
+    spread = f32[{0},256] broadcast(along), dimensions={{0}}
+    z = multiply(x, spread)
     across = reduce(z, zero), dimensions={{0}}, to_apply=add
     y = tuple(z, across))",
                                                  {{256}, {384}, {640}});
