@@ -28,8 +28,8 @@ struct OpenExtent {
   int64_t alignment = 1;     // Neighbours that a guard takes together.
   bool is_guarded = false;   // Even if the last step is full.
   int64_t most = 1 << 30;
-  int64_t extent = 0;        // If the launch's extents do not say.
-  int64_t stretch = 0;       // If not 0, a number of the launch that the step is multiplied by.
+  int64_t extent = 0;   // If the launch's extents do not say.
+  int64_t stretch = 0;  // If not 0, a number of the launch that the step is multiplied by.
 };
 
 struct OpenExtents {

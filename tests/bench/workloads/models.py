@@ -63,7 +63,9 @@ def gpt(
 ) -> tuple[Forward, Tree, Input]:
     """GPT-2 (124M) with its layers unrolled; returns (forward, parameters, tokens)."""
     batch, time, vocab, width, heads, layers = (
-        (batch_of(8), length_of(1024), 50304, 768, 12, full_layers) if full else (2, 12, 61, 32, 2, 2)
+        (batch_of(8), length_of(1024), 50304, 768, 12, full_layers)
+        if full
+        else (2, 12, 61, 32, 2, 2)
     )
     dtype = BF16 if full else F32
     block = {
