@@ -1,7 +1,6 @@
 hlod_add_folders(system protocol async scheduler worker jobs warming)
 
-find_library(HLOD_LIB_systemd systemd REQUIRED)
-hlod_library(daemon hlod_warming hlod_formats ${HLOD_LIB_systemd} FOLDERS server PRECOMPILE json.h)
+hlod_library(daemon hlod_warming hlod_formats FOLDERS server PRECOMPILE json.h)
 set_source_files_properties(server/service.cc hlod_main.cc
                             PROPERTIES COMPILE_DEFINITIONS HLOD_VERSION="${PROJECT_VERSION}")
 

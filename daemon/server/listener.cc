@@ -1,4 +1,4 @@
-// Claims the socket's path by a lock, or takes systemd's socket, and judges who connects.
+// Claims the socket's path by a lock, and judges who connects.
 #include "daemon/server/listener.h"
 
 #include <algorithm>
@@ -8,7 +8,6 @@
 
 #include <grp.h>
 #include <sys/stat.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/system/places.h"
@@ -58,11 +57,6 @@ StatusOr<Descriptor> SocketClaim::Listen(std::optional<gid_t> group) {
 
 void SocketClaim::RemoveSocket() const {
   if (IsReachable()) unlink(path_.c_str());
-}
-
-std::optional<Descriptor> ActivatedSocket() {
-  if (sd_listen_fds(/*unset_environment=*/1) < 1) return std::nullopt;
-  return Descriptor(SD_LISTEN_FDS_START);
 }
 
 StatusOr<std::optional<gid_t>> FindGroup(const std::string& name) {

@@ -32,9 +32,6 @@ class SocketClaim {
   std::optional<FileIdentity> socket_;
 };
 
-// The socket that systemd passed, if it passed one.
-std::optional<Descriptor> ActivatedSocket();
-
 // Nothing for an empty name.
 StatusOr<std::optional<gid_t>> FindGroup(const std::string& name);
 

@@ -10,7 +10,6 @@
 #include <malloc.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "cache/local_store.h"
@@ -18,6 +17,7 @@
 #include "daemon/jobs/log.h"
 #include "daemon/server/connection.h"
 #include "daemon/server/listener.h"
+#include "daemon/server/service_manager.h"
 #include "daemon/system/places.h"
 #include "support/process.h"
 
@@ -106,11 +106,11 @@ Task<> Server::Run(Signals& signals, StartedBy started_by) {
   if (entrance_.restarts_on_demand) serving.Add(StopWhenIdle());
   serving.Add(started_by == StartedBy::kPrivateClient ? StopWithClient()
                                                       : service_.warmer().WarmWhenIdle());
-  sd_notify(0, "READY=1");
+  NotifyServiceManager("READY=1");
   LogInfo("serving {} with {} workers", context_.settings.socket, context_.settings.workers);
 
   const std::string reason = co_await stop_;
-  sd_notify(0, "STOPPING=1");
+  NotifyServiceManager("STOPPING=1");
   LogInfo("stopping, since {}", reason);
   if (entrance_.claim) entrance_.claim->RemoveSocket();
   serving.Clear();
@@ -183,11 +183,11 @@ Task<> Server::KeepHouse() {
 
 // From the loop's own thread, so that a loop which is stuck is noticed.
 Task<> Server::FeedWatchdog() {
-  uint64_t microseconds = 0;
-  if (sd_watchdog_enabled(0, &microseconds) <= 0) co_return;
+  const std::optional<double> seconds = WatchdogSeconds();
+  if (!seconds) co_return;
   while (true) {
-    sd_notify(0, "WATCHDOG=1");
-    co_await loop_.Sleep(microseconds / 3e6);
+    NotifyServiceManager("WATCHDOG=1");
+    co_await loop_.Sleep(*seconds / 3);
   }
 }
 

@@ -183,6 +183,7 @@ class RecoveryTest(DaemonTest):
         self.assertIn("is older than hloc, and is in use", said)
 
 
+@unittest.skipUnless(shutil.which("systemd-analyze"), "this machine has no systemd")
 class SystemdTest(DaemonTest):
     def test_the_units_verify(self):
         site = self.site()
