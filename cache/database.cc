@@ -2,15 +2,18 @@
 #include "cache/database.h"
 
 #include <algorithm>
+#include <atomic>
 #include <filesystem>
 
 #include <absl/functional/function_ref.h>
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
+#include <rocksdb/file_system.h>
 #include <rocksdb/filter_policy.h>
 #include <rocksdb/listener.h>
 #include <rocksdb/sst_file_manager.h>
 #include <rocksdb/table.h>
+#include <rocksdb/version.h>
 #include <rocksdb/write_batch.h>
 
 namespace hlod {
@@ -69,6 +72,9 @@ rocksdb::Options OptionsFor(int64_t max_bytes, std::shared_ptr<rocksdb::Cache> b
 
   options.allow_fallocate = false;
   options.max_manifest_file_size = ManifestBytes(max_bytes);
+#if ROCKSDB_MAJOR >= 11
+  options.max_manifest_space_amp_pct = 0;  // Or it may grow to several times that.
+#endif
   options.compression = rocksdb::kLZ4Compression;
 
   // A compaction holds its input and its output on disk at once, so each takes a small share.
@@ -93,6 +99,12 @@ rocksdb::Options OptionsFor(int64_t max_bytes, std::shared_ptr<rocksdb::Cache> b
   rocksdb::BlockBasedTableOptions tables;
   tables.block_cache = std::move(block_cache);
   tables.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+
+  // Builds with different releases of RocksDB share a user's folder, and each release has newer
+  // defaults. These are what 7.8, the oldest, writes and reads.
+  tables.format_version = 5;
+  tables.checksum = rocksdb::kXXH3;
+  options.write_dbid_to_manifest = false;
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(tables));
   return options;
 }
@@ -114,6 +126,31 @@ struct PinnedValue {
 
 }  // namespace
 
+// RocksDB goes by paths. As it closes, it deletes the files that it does not know and replaces a
+// manifest that is not as it left it, and both may be those of a database that has taken its place.
+class Database::AbandonableFiles final : public rocksdb::FileSystemWrapper {
+ public:
+  AbandonableFiles() : FileSystemWrapper(rocksdb::FileSystem::Default()) {}
+
+  void Abandon() { abandoned_ = true; }
+
+  const char* Name() const override { return "AbandonableFiles"; }
+  rocksdb::IOStatus NewWritableFile(const std::string& path, const rocksdb::FileOptions& options,
+                                    std::unique_ptr<rocksdb::FSWritableFile>* file,
+                                    rocksdb::IODebugContext* debug) override {
+    return abandoned_ ? Refusal() : target()->NewWritableFile(path, options, file, debug);
+  }
+  rocksdb::IOStatus DeleteFile(const std::string& path, const rocksdb::IOOptions& options,
+                               rocksdb::IODebugContext* debug) override {
+    return abandoned_ ? Refusal() : target()->DeleteFile(path, options, debug);
+  }
+
+ private:
+  static rocksdb::IOStatus Refusal() { return rocksdb::IOStatus::IOError("it is abandoned"); }
+
+  std::atomic<bool> abandoned_ = false;
+};
+
 Batch::Batch() : changes_(std::make_unique<rocksdb::WriteBatch>()) {}
 Batch::~Batch() = default;
 
@@ -129,13 +166,22 @@ StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path, int6
   database->path_ = path;
   database->access_ = access;
   database->block_cache_ = rocksdb::NewLRUCache(16 << 20, /*num_shard_bits=*/0);
-  const rocksdb::Options options = OptionsFor(max_bytes, database->block_cache_);
+  database->file_system_ = std::make_shared<AbandonableFiles>();
+  database->environment_ = rocksdb::NewCompositeEnv(database->file_system_);
+  rocksdb::Options options = OptionsFor(max_bytes, database->block_cache_);
+  options.env = database->environment_.get();
+  const auto open = [&](auto* db) {
+    return Convert(access == Access::kWrite ? rocksdb::DB::Open(options, path, db)
+                                            : rocksdb::DB::OpenForReadOnly(options, path, db));
+  };
+#if ROCKSDB_MAJOR >= 11
+  RETURN_IF_ERROR(open(&database->db_));
+#else
   rocksdb::DB* db = nullptr;
-  RETURN_IF_ERROR(Convert(access == Access::kWrite
-                              ? rocksdb::DB::Open(options, path, &db)
-                              : rocksdb::DB::OpenForReadOnly(options, path, &db)));
+  RETURN_IF_ERROR(open(&db));
   database->db_.reset(db);
-  database->files_ = db->GetDBOptions().sst_file_manager;
+#endif
+  database->files_ = database->db_->GetDBOptions().sst_file_manager;
   database->lock_ = FileIdentity::Of(path + "/LOCK");
   return database;
 }
@@ -148,8 +194,7 @@ int64_t Database::WorkingBytes(int64_t max_bytes) {
 }
 
 Database::~Database() {
-  // Closing deletes the files that it does not know, which would be those of its successor.
-  if (db_ && !IsInPlace()) db_->DisableFileDeletions().PermitUncheckedError();
+  if (db_ && !IsInPlace()) file_system_->Abandon();
 }
 
 int64_t Database::UnflushedBytes() const {

@@ -17,6 +17,7 @@
 namespace rocksdb {
 class Cache;
 class DB;
+class Env;
 class SstFileManager;
 class WriteBatch;
 }  // namespace rocksdb
@@ -73,11 +74,15 @@ class Database {
   void CancelCompacting();
 
  private:
+  class AbandonableFiles;
+
   int64_t UnflushedBytes() const;
 
   std::string path_;
   Access access_ = Access::kWrite;
   std::optional<FileIdentity> lock_;
+  std::shared_ptr<AbandonableFiles> file_system_;
+  std::unique_ptr<rocksdb::Env> environment_;
   std::shared_ptr<rocksdb::Cache> block_cache_;
   std::shared_ptr<rocksdb::SstFileManager> files_;
   std::unique_ptr<rocksdb::DB> db_;

@@ -43,6 +43,18 @@ TEST_F(FormatTest, OpensAFolderOfFormat1) {
   EXPECT_THAT(warnings_, testing::IsEmpty());
 }
 
+TEST_F(FormatTest, WritesTablesThatTheOldestRocksDbReads) {
+  ASSERT_OK(Put(records_[1]));
+  Reopen();
+  const std::vector<fs::path> tables = FilesIn(path_, ".sst");
+  ASSERT_THAT(tables, testing::Not(testing::IsEmpty()));
+  for (const fs::path& table : tables) {
+    // A table ends in its format's number, of four bytes, and eight bytes of magic.
+    ASSERT_OK_AND_ASSIGN(const std::string bytes, ReadFile(table));
+    EXPECT_EQ(bytes.substr(bytes.size() - 12, 4), std::string("\5\0\0\0", 4));
+  }
+}
+
 TEST_F(FormatTest, ImportsABundleOfFormat1) {
   ASSERT_OK_AND_ASSIGN(const std::string bundle, ReadFile(fixtures_ / "1/bundle"));
   BundleReader reader(*store_);
