@@ -145,6 +145,7 @@ int Main(int argc, char** argv) {
   CLI::App app("Compiles XLA HLO for NVIDIA GPUs, evaluates it, and caches both.", "hlod");
   app.set_version_flag("--version", Version);
   AddGenerateFlag(app);
+  KeepFooterAsWritten(app);
   app.footer(kFooter);
   Flags flags;
   AddFlags(app, flags);

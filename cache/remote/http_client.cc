@@ -45,7 +45,8 @@ class HttpClient::Transfer {
   Status Finish(CURLcode code) {
     long number = 0;
     if (code == CURLE_COULDNT_CONNECT) curl_.easy_getinfo(easy_, CURLINFO_OS_ERRNO, &number);
-    if (number != 0) return Unavailable("cannot connect: {}", strerrordesc_np(number));
+    if (number != 0)
+      return Unavailable("cannot connect: {}", std::generic_category().message(number));
     curl_.easy_getinfo(easy_, CURLINFO_RESPONSE_CODE, &number);
     // A server that refuses an upload need not wait for the rest of it.
     const bool refused = number >= 400 && (code == CURLE_SEND_ERROR || code == CURLE_RECV_ERROR);

@@ -93,7 +93,7 @@ RedisReply::Kind KindOf(const redisReply& reply) {
 // After a send or a recv that failed.
 Status LostUnlessBusy() {
   if (errno == EAGAIN || errno == EINTR) return OkStatus();
-  return Unavailable("the connection was lost: {}", strerrordesc_np(errno));
+  return Unavailable("the connection was lost: {}", std::generic_category().message(errno));
 }
 
 }  // namespace
@@ -122,7 +122,8 @@ Status RedisConnection::AwaitConnection(Exchange& exchange) const {
   int error = 0;
   socklen_t size = sizeof error;
   getsockopt(context_->fd, SOL_SOCKET, SO_ERROR, &error, &size);
-  return error == 0 ? OkStatus() : Unavailable("cannot connect: {}", strerrordesc_np(error));
+  return error == 0 ? OkStatus()
+                    : Unavailable("cannot connect: {}", std::generic_category().message(error));
 }
 
 StatusOr<int> RedisConnection::Await(int events, const Exchange& exchange) const {

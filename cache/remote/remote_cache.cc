@@ -176,7 +176,9 @@ void RemoteCache::WorkInBackground() {
     const bool lookups_are_due = Clock::now() >= lookups_.retry_time();
     const bool uploads_are_due = Clock::now() >= uploads_.retry_time();
     if (!lookups_are_due && !uploads_are_due && queue_.empty()) {
-      changed_.wait_until(lock, std::min(lookups_.retry_time(), uploads_.retry_time()));
+      // With glibc before 2.30, a wait until "never" overflows and ends at once.
+      const Clock::time_point latest = Clock::now() + std::chrono::hours(1);
+      changed_.wait_until(lock, std::min({lookups_.retry_time(), uploads_.retry_time(), latest}));
       continue;
     }
     lock.unlock();

@@ -61,6 +61,7 @@ void AddFlags(CLI::App& app, RunFlags& flags) {
   app.set_version_flag(
       "--version", fmt::format("hlo-run {}\nartifact format {}", HLOD_VERSION, kArtifactVersion));
   AddGenerateFlag(app);
+  KeepFooterAsWritten(app);
   app.footer(kFooter);
 }
 

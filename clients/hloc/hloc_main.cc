@@ -254,6 +254,7 @@ ExitCode Main(std::vector<std::string> words) {
   CLI::App app("Compiles and evaluates XLA HLO through hlod, which it starts when needed.", "hloc");
   app.set_version_flag("--version", [] { return "hloc " HLOD_VERSION "\n" + VersionDetails(); });
   AddGenerateFlag(app);
+  KeepFooterAsWritten(app);
   Endpoint::Options where;
   DaemonFlags(app, where);
 

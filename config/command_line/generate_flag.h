@@ -2,6 +2,7 @@
 // with a `main` include this, since CLI11 is slow to compile.
 #pragma once
 
+#include <concepts>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,13 @@ inline CommandSyntax SyntaxOf(const CLI::App& app) {
   return command;
 }
 
+// Newer releases of CLI11 would fill its lines anew, as if they were one paragraph.
+void KeepFooterAsWritten(std::derived_from<CLI::App> auto& app) {
+  if constexpr (requires { app.get_formatter()->enable_footer_formatting(false); }) {
+    app.get_formatter()->enable_footer_formatting(false);
+  }
+}
+
 // Like --version, it ends the parse with a message for standard output.
 inline void AddGenerateFlag(CLI::App& app) {
   const auto generate = [&app](const std::string& what) {
@@ -53,7 +61,8 @@ inline void AddGenerateFlag(CLI::App& app) {
   };
   app.add_option_function<std::string>(kGenerateFlag, generate,
                                        "Print the man page, or completions for a shell")
-      ->check(CLI::IsMember({"man", "bash", "zsh"}));
+      ->check(CLI::IsMember({"man", "bash", "zsh"}))
+      ->trigger_on_parse();
 }
 
 }  // namespace hlod

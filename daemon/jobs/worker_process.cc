@@ -33,7 +33,7 @@ bool HasChildren(pid_t pid) {
 
 Status DescribeExit(int status) {
   if (WIFSIGNALED(status)) {
-    return Internal("was ended by signal {} ({})", WTERMSIG(status), sigdescr_np(WTERMSIG(status)));
+    return Internal("was ended by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
   }
   if (WEXITSTATUS(status) == kOutOfMemoryExit) return ResourceExhausted("ran out of memory");
   return Internal("exited with status {}", WEXITSTATUS(status));

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <string_view>
 
 #include <absl/cleanup/cleanup.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include "daemon/system/sockets.h"
+#include "support/text.h"
 
 namespace hlod {
 namespace {
@@ -43,6 +45,18 @@ std::vector<char*> NullTerminated(const std::vector<std::string>& words) {
   return pointers;
 }
 
+void CloseFrom(int first, posix_spawn_file_actions_t& actions) {
+#if __GLIBC_PREREQ(2, 34)
+  posix_spawn_file_actions_addclosefrom_np(&actions, first);
+#else
+  std::error_code unlisted;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unlisted)) {
+    const int number = ParseNumber<int>(entry.path().filename().native()).value_or(-1);
+    if (number >= first) posix_spawn_file_actions_addclose(&actions, number);
+  }
+#endif
+}
+
 }  // namespace
 
 StatusOr<pid_t> Spawn(const SpawnOptions& options) {
@@ -66,7 +80,7 @@ StatusOr<pid_t> Spawn(const SpawnOptions& options) {
       posix_spawn_file_actions_adddup2(&actions, copies.back().get(), number);
     }
   }
-  posix_spawn_file_actions_addclosefrom_np(&actions, count);
+  CloseFrom(count, actions);
 
   sigset_t signals;
   sigemptyset(&signals);

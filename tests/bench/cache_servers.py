@@ -1,12 +1,15 @@
-"""Debian's redis-server, and its nginx with WebDAV, on loopback: for the benchmark and tests."""
+"""redis-server, and nginx with WebDAV, on loopback: for the benchmark and tests."""
 
 import contextlib
+import http.server
 import os
 import shutil
 import signal
 import socket
+import socketserver
 import subprocess
 import tempfile
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -29,12 +32,49 @@ http {
   server {
     listen %s;
     root data;
-    dav_methods PUT;
-    create_full_put_path on;
+    %s
     %s
   }
 }
 """
+
+
+WEBDAV = "dav_methods PUT; create_full_put_path on;"
+# For an nginx without that module, such as conda-forge's.
+FORWARD_PUT = "location / { if ($request_method = PUT) { proxy_pass http://unix:%s; } }"
+
+
+def find_program(name: str) -> str:
+    program = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
+    if program is None:
+        raise RuntimeError(f"{name} is not installed; `./dev test` installs it")
+    return program
+
+
+@contextlib.contextmanager
+def storing_uploads(path: Path, root: Path) -> Iterator[None]:
+    """Serves PUT on the Unix socket `path`, into the folder `root`."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_PUT(self) -> None:
+            file = root / self.path.lstrip("/")
+            file.parent.mkdir(parents=True, exist_ok=True)
+            draft = root / "upload"
+            draft.write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
+            draft.replace(file)
+            self.send_response_only(http.HTTPStatus.CREATED)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    with socketserver.UnixStreamServer(str(path), Handler, bind_and_activate=False) as server:
+        server.request_queue_size = socket.SOMAXCONN
+        server.server_bind()
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
 
 
 class Server(ABC):
@@ -78,9 +118,7 @@ class Server(ABC):
 
     def start(self) -> None:
         name, *arguments = self.command()
-        program = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
-        if program is None:
-            raise RuntimeError(f"{name} is not installed; `./dev test` installs it")
+        program = find_program(name)
         log = self.folder / "server.log"
         with log.open("ab") as output:
             self._process = subprocess.Popen(
@@ -154,10 +192,15 @@ class Nginx(Server):
         self._data = self.folder / "data/cache"
         self._data.mkdir(parents=True)
         self._directives: Sequence[str] = directives
+        self._uploads = WEBDAV
+        built = subprocess.run([find_program("nginx"), "-V"], capture_output=True, check=True)
+        if b"http_dav_module" not in built.stderr:
+            self._uploads = FORWARD_PUT % (self.folder / "put")
+            self._cleanup.enter_context(storing_uploads(self.folder / "put", self._data.parent))
 
     def command(self) -> list[str]:
         listen = f"{HOST}:{self.port}{' ssl' if self.scheme == 'https' else ''}"
-        config = NGINX_CONFIG % (listen, "\n".join(self._directives))
+        config = NGINX_CONFIG % (listen, self._uploads, "\n".join(self._directives))
         (self.folder / "nginx.conf").write_text(config)
         return ["nginx", "-p", str(self.folder), "-c", "nginx.conf", "-e", "stderr"]
 

@@ -58,8 +58,8 @@ void AddValue(const Field& field, Random& random) {
     wire.AddVarint(number, InterestingInteger(random));
   }
   std::string bytes;
-  wire.SerializeToString(&bytes);
-  field.message->MergeFromString(bytes);
+  std::ignore = wire.SerializeToString(&bytes);
+  std::ignore = field.message->MergeFromString(bytes);
 }
 
 void Mutate(const Field& field, Random& random) {

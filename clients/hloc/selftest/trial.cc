@@ -42,7 +42,7 @@ Status DescribeExit(int status, std::string_view said, int64_t seconds) {
   said = said.substr(0, said.find_last_not_of('\n') + 1);
   if (code < 0) {
     return Internal("it was ended by signal {} ({}) {}", WTERMSIG(status),
-                    sigdescr_np(WTERMSIG(status)), said);
+                    strsignal(WTERMSIG(status)), said);
   }
   const bool is_missing = code == static_cast<int>(ExitCode::kUnavailable) || code == kNotFound;
   return (is_missing ? Unavailable : Internal)("{}", said);

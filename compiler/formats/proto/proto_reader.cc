@@ -237,7 +237,11 @@ std::string_view Unwrap(std::string_view bytes) {
 // Keeps the first error. Warnings are about the fields that are skipped.
 class FirstError : public google::protobuf::io::ErrorCollector {
  public:
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int column, std::string_view message) override {
+#else
   void AddError(int line, int column, const std::string& message) override {
+#endif
     status_.Update(At({line + 1, column + 1}, InvalidArgument("{}", message)));
   }
   const Status& status() const { return status_; }
@@ -283,7 +287,7 @@ std::string_view FirstFieldName(std::string_view text) {
 StatusOr<Module> ParseBinaryProto(std::string_view bytes, const ReadLimits& limits, Input input) {
   const SlimModule slim = TakeLargeArrays(Unwrap(bytes));
   Arena arena;
-  auto& proto = *Arena::CreateMessage<xla::HloModuleProto>(&arena);
+  auto& proto = *xla::HloModuleProto::default_instance().New(&arena);
   if (!ParseMessage(slim.bytes, limits, proto)) {
     return WithHint(
         InvalidArgument("this is neither text nor a well-formed HloModuleProto, HloProto or "
@@ -301,7 +305,7 @@ bool IsTextProto(std::string_view text) { return !FirstFieldName(text).empty(); 
 
 StatusOr<Module> ParseTextProto(std::string_view text, const ReadLimits& limits) {
   Arena arena;
-  auto& snapshot = *Arena::CreateMessage<xla::HloSnapshot>(&arena);
+  auto& snapshot = *xla::HloSnapshot::default_instance().New(&arena);
   const std::string_view first = FirstFieldName(text);
   google::protobuf::Message* message = &snapshot;
   if (first != "hlo") message = snapshot.mutable_hlo();

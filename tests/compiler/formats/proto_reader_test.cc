@@ -21,6 +21,14 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+std::string TextOf(const google::protobuf::Message& message, bool one_line = false) {
+  google::protobuf::TextFormat::Printer printer;
+  printer.SetSingleLineMode(one_line);
+  std::string text;
+  EXPECT_TRUE(printer.PrintToString(message, &text));
+  return text;
+}
+
 TEST(ProtoReaderTest, WhatXlaSerializesHasTheKeyOfTheText) {
   const std::string key = KeyOf(ParseOrDie(DataFile("every_attribute.hlo")));
   xla::HloSnapshot snapshot;
@@ -36,9 +44,9 @@ TEST(ProtoReaderTest, WhatXlaSerializesHasTheKeyOfTheText) {
     }
   }
   // The fields that we do not declare are printed under their numbers.
-  EXPECT_THAT(ReadKey(module.DebugString()), IsOkAndHolds(key));
-  EXPECT_THAT(ReadKey(snapshot.hlo().DebugString()), IsOkAndHolds(key));
-  EXPECT_THAT(ReadKey("# A comment\n" + snapshot.ShortDebugString()), IsOkAndHolds(key));
+  EXPECT_THAT(ReadKey(TextOf(module)), IsOkAndHolds(key));
+  EXPECT_THAT(ReadKey(TextOf(snapshot.hlo())), IsOkAndHolds(key));
+  EXPECT_THAT(ReadKey("# A comment\n" + TextOf(snapshot, /*one_line=*/true)), IsOkAndHolds(key));
 }
 
 TEST(ProtoReaderTest, WhatANewerXlaSerializesHasTheKeyOfTheText) {
@@ -92,7 +100,7 @@ TEST(ProtoReaderTest, ChecksLargeArraysAsItDoesSmallOnes) {
               HasSubstr("a literal of shape s32[50000] holds 200004 bytes instead of 200000"));
   EXPECT_THAT(error([](xla::LiteralProto& literal) {
                 literal.clear_s32s();
-                literal.mutable_f32s()->Resize(50'000, 1);
+                for (int i = 0; i < 50'000; ++i) literal.add_f32s(1);
               }),
               HasSubstr("a literal of shape s32[50000] holds 0 bytes instead of 200000"));
 

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 
 namespace hlod::mock {
 namespace {
@@ -28,7 +29,10 @@ void Find(void* library, const char* name, Function& function) {
 
 StatusOr<RealCudnn> RealCudnn::Load(const std::string& path) {
   // In a namespace of its own, its parts call each other and not the mock.
-  void* library = dlmopen(LM_ID_NEWLM, path.c_str(), RTLD_LAZY);
+  // But there, before glibc 2.34, a library that it looks for in vain ends the process.
+  void* library = strverscmp(gnu_get_libc_version(), "2.34") >= 0
+                      ? dlmopen(LM_ID_NEWLM, path.c_str(), RTLD_LAZY)
+                      : dlopen(path.c_str(), RTLD_LAZY | RTLD_DEEPBIND);
   if (library == nullptr) return Unavailable("cannot load cuDNN: {}", dlerror());
   RealCudnn real;
   Find(library, "cudnnBackendCreateDescriptor", real.create);
