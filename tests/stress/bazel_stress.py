@@ -89,7 +89,9 @@ class Executor:
                 shutil.move(root / path, self.made / path)
 
 
-class BazelTest(DaemonTest):
+class WorkspaceTest(DaemonTest):
+    SETUP = "WORKSPACE"
+
     @classmethod
     def setUpClass(cls):
         cls.user_root = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
@@ -102,6 +104,10 @@ class BazelTest(DaemonTest):
         self.output_base = self.here.folder / "output"
         self.toolkit = self.here.call("doctor")["toolchain"]["location"]
 
+    def offline_flags(self):
+        folders = [workspace.parent for workspace in STAND_INS.glob("*/WORKSPACE")]
+        return ["--noenable_bzlmod", *(f"--override_repository={f.name}={f}" for f in folders)]
+
     def write(self, name, text):
         self.here.write(self.workspace / name, text)
 
@@ -109,8 +115,7 @@ class BazelTest(DaemonTest):
         words = [BAZEL / "bin/bazel-real", "--batch", "--nohome_rc", "--nosystem_rc"]
         words += [f"--output_user_root={self.user_root}", f"--output_base={self.output_base}"]
         words += [command, "--noshow_progress", "--experimental_repository_disable_download"]
-        for workspace in STAND_INS.glob("*/WORKSPACE"):
-            words.append(f"--override_repository={workspace.parent.name}={workspace.parent}")
+        words += self.offline_flags()
         env = {
             "PATH": f"{self.prefix}/bin:/usr/bin:/bin",
             "JAVA_HOME": BAZEL / "lib/jvm",
@@ -154,9 +159,9 @@ class BazelTest(DaemonTest):
         self.assertIn("missing value for mandatory attribute 'targets'", log)
 
     def test_a_toolchain_with_a_socket_uses_that_daemons_cache(self):
-        text = (self.workspace / "WORKSPACE").read_text()
+        text = (self.workspace / self.SETUP).read_text()
         with_socket = f'name = "hlod", socket = "{self.here.socket}"'
-        self.write("WORKSPACE", text.replace('name = "hlod"', with_socket))
+        self.write(self.SETUP, text.replace('name = "hlod"', with_socket))
         self.here.hloc("compile", self.workspace / "scale.hlo", "--target", "sm_90")
         self.bazel("build", ":kernels")
         self.assertHas(self.here.stats(), hits=1, misses=2)
@@ -170,6 +175,38 @@ class BazelTest(DaemonTest):
         main = executor.make(next(path for path in executor.makers if path.match("bin/main")))
         self.assertEqual(self.here.run([main], env={}).stdout, "total 30\n")
         self.assertCompiled(main.parent / "model_artifacts/total.hlox", "total.hlo", "sm_80,sm_90")
+
+
+class BzlmodTest(WorkspaceTest):
+    SETUP = "MODULE.bazel"
+    # What Bazel's own module depends on.
+    MODULES = (
+        "apple_support",
+        "buildozer",
+        "platforms",
+        "protobuf",
+        "rules_cc",
+        "rules_java",
+        "rules_license",
+        "rules_proto",
+        "rules_python",
+        "zlib",
+    )
+
+    def offline_flags(self):
+        """Each module is a stand-in, the copy that Bazel has built in, or empty."""
+        modules = self.here.folder / "modules"
+        if not modules.exists():
+            unpack = [BAZEL / "bin/bazel-real", "--batch", f"--output_user_root={self.user_root}"]
+            self.here.run([*unpack, "version"], env={"JAVA_HOME": BAZEL / "lib/jvm"})
+            [built_in] = (self.user_root / "install").glob("*/platforms")
+            for name in self.MODULES:
+                for source in (STAND_INS / name, built_in.with_name(name)):
+                    if source.exists():
+                        shutil.copytree(source, modules / name)
+                self.here.write(modules / name / "MODULE.bazel", f'module(name = "{name}")\n')
+        flags = ["--enable_bzlmod", "--noenable_workspace", f"--registry={modules.as_uri()}"]
+        return flags + [f"--override_module={name}={modules / name}" for name in self.MODULES]
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ def _compile(ctx, module, artifact):
         arguments = toolchain.compiler.flags + [request],
         inputs = [module],
         outputs = [artifact],
-        tools = toolchain.compiler.tools,
+        tools = toolchain.compiler.tools + toolchain.libraries,
         env = toolchain.compiler.env,
         execution_requirements = _WORKER | toolchain.compiler.requirements,
         toolchain = TOOLCHAIN,

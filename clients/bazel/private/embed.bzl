@@ -34,6 +34,7 @@ def _embed_impl(ctx):
             arguments = ["embed", artifact.path, "--name", name, "--output", base],
             inputs = [artifact],
             outputs = [header, source],
+            tools = ctx.toolchains[TOOLCHAIN].libraries,
             toolchain = TOOLCHAIN,
         )
         headers.append(header)

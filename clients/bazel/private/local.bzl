@@ -9,7 +9,7 @@ exports_files(glob(["bin/*"]))
 
 cc_library(
     name = "runtime",
-    srcs = ["lib/libhlod.so.1"],
+    srcs = ["lib/libhlod.so.1"] + glob(["lib/hlod/*"]),
     hdrs = glob(["include/hlod/*"]),
     includes = ["include"],
 )
@@ -20,6 +20,7 @@ hlod_toolchain(
     hloc = "bin/hloc",
     hlod = "bin/hlod",
     libdevice = "cuda/libdevice.10.bc",
+    libraries = glob(["lib/hlod/*"]),
     runtime = ":runtime",
     socket = {socket},
 )
@@ -62,7 +63,9 @@ def _local_hlod_impl(ctx):
     for path in ["bin/hloc", "bin/hlod", "bin/hlo-run", "include/hlod"]:
         ctx.symlink(_find(ctx, prefix, [path], "prefix"), path)
     libraries = [folder + "/libhlod.so.1" for folder in _LIBRARY_FOLDERS]
-    ctx.symlink(_find(ctx, prefix, libraries, "prefix"), "lib/libhlod.so.1")
+    runtime = _find(ctx, prefix, libraries, "prefix")
+    ctx.symlink(runtime, "lib/libhlod.so.1")
+    ctx.symlink(runtime.dirname.get_child("hlod"), "lib/hlod")
 
     cuda = (ctx.attr.cuda_dir or ctx.getenv("HLOD_CUDA_DIR") or ctx.getenv("CUDA_HOME") or
             ctx.getenv("CUDA_PATH") or _prefix_of(ctx, "nvcc") or _prefix_of(ctx, "ptxas") or

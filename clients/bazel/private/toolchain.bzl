@@ -36,6 +36,7 @@ def _hlod_toolchain_impl(ctx):
         fail("`hlod` must lie beside `hloc`, where that looks for it")
     return [platform_common.ToolchainInfo(
         hloc = ctx.file.hloc,
+        libraries = ctx.files.libraries,
         compiler = _shared_compiler(ctx) if ctx.attr.socket else _hermetic_compiler(ctx),
         runtime = ctx.attr.runtime,
     )]
@@ -51,6 +52,11 @@ hlod_toolchain = rule(
         "hlod": _tool("The daemon, in the same folder."),
         "assembler": _tool("libnvJitLink.so.13, libnvJitLink.so.12 or ptxas."),
         "libdevice": _tool("libdevice.10.bc."),
+        "libraries": attr.label_list(
+            doc = "The files of lib/hlod, which the programs may load.",
+            allow_files = True,
+            cfg = "exec",
+        ),
         "runtime": attr.label(doc = "libhlod, for hlo_cc_library.", providers = [CcInfo]),
         "socket": attr.string(doc = "Compile through this daemon and its cache: not hermetic."),
     },
