@@ -1,5 +1,5 @@
-# Static, since every worker is the same program and would otherwise relocate RocksDB as it starts.
-hlod_static_libraries(deps_rocksdb rocksdb snappy lz4 bz2 xxhash)
+# With the libraries that its archive needs.
+hlod_find_libraries(deps_rocksdb rocksdb snappy lz4 bz2 xxhash)
 hlod_library(cache hlod_support deps_rocksdb deps_compression)
 
 # What cannot change an artifact is named, so that a new folder counts until someone says otherwise.

@@ -1,4 +1,5 @@
 # What `cmake --install` installs. The result can be moved, but for the paths in the systemd units.
+set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -9,6 +10,17 @@ add_dependencies(installable ${programs} libhlod libhlod_pjrt)
 install(TARGETS ${programs} libhlod EXPORT hlodTargets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS libhlod_pjrt LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/hlod DESTINATION ${CMAKE_INSTALL_LIBDIR})
+if(HLOD_CARRY_LIBRARIES)
+  foreach(program IN LISTS programs)
+    install(CODE "
+      set(prefix \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
+      set(carry \"${HLOD_CARRY}\")
+      execute_process(COMMAND \${carry} \${prefix}/${CMAKE_INSTALL_LIBDIR}/hlod
+                              \${prefix}/${CMAKE_INSTALL_BINDIR}/${program}
+                      COMMAND_ERROR_IS_FATAL ANY)")
+  endforeach()
+endif()
 install(DIRECTORY gpu/api/include/hlod TYPE INCLUDE)
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN __pycache__ EXCLUDE)
@@ -31,7 +43,11 @@ set(CPACK_GENERATOR DEB)
 set(CPACK_SET_DESTDIR ON)
 set(CPACK_INSTALL_PREFIX /usr)
 set(CPACK_STRIP_FILES ON)
-set(CPACK_PACKAGE_CONTACT "The hlod developers <hlod@localhost>" CACHE STRING "The .deb's maintainer")
+# The format demands a maintainer. That is whoever makes the package, if they say so.
+set(CPACK_DEBIAN_PACKAGE_MAINTAINER hlod)
+if(DEFINED ENV{DEBEMAIL})
+  set(CPACK_DEBIAN_PACKAGE_MAINTAINER "$ENV{DEBFULLNAME} <$ENV{DEBEMAIL}>")
+endif()
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "compile server for XLA HLO")
 set(CPACK_PACKAGE_DESCRIPTION
     "hlod compiles HLO and StableHLO modules for NVIDIA GPUs and caches the results.

@@ -34,8 +34,8 @@ function(hlod_precompile target header)
     if(stale)
       message(STATUS "Precompiling ${header}")
       file(COPY ${headers} DESTINATION ${dir})
-      execute_process(COMMAND ${command} -fpch-instantiate-templates -x c++-header ${dir}/${header}
-                              -o ${dir}/all.pch COMMAND_ERROR_IS_FATAL ANY)
+      execute_process(COMMAND ${command} -fpch-instantiate-templates -c -x c++-header
+                              ${dir}/${header} -o ${dir}/all.pch COMMAND_ERROR_IS_FATAL ANY)
     endif()
   endif()
   target_compile_options(${target} PRIVATE "SHELL:-Xclang -include-pch -Xclang ${dir}/all.pch")

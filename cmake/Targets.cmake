@@ -25,7 +25,7 @@ function(hlod_library name)
     string(REGEX REPLACE "\\.proto$" ".pb" stem ${PROJECT_BINARY_DIR}/generated/${relative})
     add_custom_command(
       OUTPUT ${stem}.cc ${stem}.h
-      COMMAND protobuf::protoc -I${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR}/generated
+      COMMAND ${HLOD_PROTOC} -I${PROJECT_SOURCE_DIR} --cpp_out=${PROJECT_BINARY_DIR}/generated
               ${relative}
       DEPENDS ${protos})
     set_source_files_properties(${stem}.cc PROPERTIES COMPILE_OPTIONS -w)

@@ -1,1 +1,6 @@
-hlod_library(support deps_absl OpenSSL::Crypto Threads::Threads ${CMAKE_DL_LIBS})
+find_package(Iconv REQUIRED)
+hlod_library(support deps_google deps_crypto Iconv::Iconv Threads::Threads ${CMAKE_DL_LIBS})
+if(HLOD_CLIENTS_LOAD_LIBRARIES)
+  hlod_find_libraries(deps_fmt fmt)
+  target_link_libraries(hlod_support PUBLIC deps_fmt)
+endif()

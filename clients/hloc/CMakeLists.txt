@@ -7,4 +7,6 @@ hlod_precompile(hloc json.h)
 target_compile_definitions(hloc PRIVATE HLOD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(hloc PRIVATE hlod_hloc hlod_selftest hlod_command_line)
 # Loading libstdc++ would take longer than a hit does.
-target_link_options(hloc PRIVATE -static-libstdc++ -static-libgcc)
+if(NOT HLOD_CLIENTS_LOAD_LIBRARIES)
+  target_link_options(hloc PRIVATE -static-libstdc++ -static-libgcc)
+endif()

@@ -7,16 +7,8 @@ target_include_directories(hlod_pjrt SYSTEM PUBLIC ${HLOD_PJRT_INCLUDE})
 set_source_files_properties(client.cc PROPERTIES COMPILE_DEFINITIONS
                                                  HLOD_VERSION="${PROJECT_VERSION}")
 
-# It shares a process with XLA, so it is linked as libhlod is.
-add_library(libhlod_pjrt MODULE ${PROJECT_SOURCE_DIR}/gpu/api/shared/stand_ins.cc)
-set_target_properties(
-  libhlod_pjrt
-  PROPERTIES OUTPUT_NAME hlod_pjrt
-             LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-             LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_libraries(libhlod_pjrt PRIVATE $<LINK_LIBRARY:WHOLE_ARCHIVE,hlod_pjrt>)
-target_link_options(libhlod_pjrt PRIVATE -static-libstdc++ -static-libgcc LINKER:--wrap=stderr
-                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-if(NOT HLOD_SANITIZE)
-  target_link_options(libhlod_pjrt PRIVATE LINKER:--no-undefined)
-endif()
+add_library(libhlod_pjrt MODULE $<TARGET_OBJECTS:hlod_pjrt>)
+set_target_properties(libhlod_pjrt PROPERTIES OUTPUT_NAME hlod_pjrt
+                                              LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+target_link_libraries(libhlod_pjrt PRIVATE hlod_pjrt)
+hlod_guest_library(libhlod_pjrt exports.map)

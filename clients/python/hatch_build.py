@@ -14,51 +14,59 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-PROGRAMS = ("hlod", "hloc", "hlo-run")
-LIBRARIES = ("libhlod.so.1", "libhlod_pjrt.so")
+CARRIED = ("bin/hlod", "bin/hloc", "bin/hlo-run", "lib/libhlod.so.1", "lib/libhlod_pjrt.so")
+PRIVATE_LIBRARIES = "lib/hlod/*"
+# Not entry points, which a package that carries nothing would put in place of the real programs.
+COMMANDS = {"hloc": "main", "hlo-run": "hlo_run"}
+SCRIPT = "#!python\nfrom hlod.__main__ import {0}\n\n{0}()\n"
 
 
-def cmake(*arguments: str | Path) -> None:
-    compilers = {"CC": "clang-22", "CXX": "clang++-22"} if shutil.which("clang++-22") else {}
-    try:
-        subprocess.run(["cmake", *arguments], env={**compilers, **os.environ}, check=True)
-    except (OSError, subprocess.CalledProcessError) as error:
-        raise SystemExit(
-            f"cannot build hlod: {error}\n"
-            "  hint: run `./dev build` in a checkout, which installs what it needs, and install\n"
-            "  that checkout's clients/python; or install hlod itself first"
-        ) from error
+def run(*command: str | Path) -> None:
+    # pip's isolation is meant for this hook, and would break the Pythons that the build starts.
+    isolation = ("PYTHONPATH", "PYTHONNOUSERSITE", "PIP_BUILD_TRACKER")
+    environment = {name: text for name, text in os.environ.items() if name not in isolation}
+    if subprocess.call(command, env=environment | {"HLOD_NO_APT": "1"}) != 0:
+        raise SystemExit("cannot build hlod, for the reason above")
 
 
-def programs_to_carry(checkout: Path) -> Path | None:
+def cmake_of(build: Path) -> str | None:
+    """The CMake that made it, which need not be on the PATH; nothing if it is no build folder."""
+    cache = build / "CMakeCache.txt"
+    lines = cache.read_text().splitlines() if cache.exists() else []
+    return next((line.partition("=")[2] for line in lines if "CMAKE_COMMAND:" in line), None)
+
+
+def prefix_to_carry(checkout: Path, scratch: Path) -> Path | None:
     if named := os.environ.get("HLOD_BIN"):
-        return Path(named).resolve()
-    build = checkout / "build"
-    if not (build / "CMakeCache.txt").exists():
-        if shutil.which("hlod") or not (checkout / "CMakeLists.txt").exists():
+        build = Path(named).resolve().parent
+    else:
+        build = checkout / "build"
+        if not cmake_of(build) and (shutil.which("hlod") or not (checkout / "dev").exists()):
             return None
-        build = checkout / "build-wheel"
-        cmake("-S", checkout, "-B", build, "-G", "Ninja", "-DHLOD_TESTS=OFF")
-    cmake("--build", build, "--target", "installable")
-    return build / "bin"
+        run(checkout / "dev", "build", "installable")
+    if not (cmake := cmake_of(build)):
+        return build
+    run(cmake, "--install", build, "--prefix", scratch, "--strip")
+    return scratch
 
 
 class CarryPrograms(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        self.stripped = tempfile.TemporaryDirectory()
+        self.scratch = tempfile.TemporaryDirectory()
         if version == "editable":
             return
-        programs = programs_to_carry(Path(self.root).resolve().parent.parent)
-        if programs is None:
+        scratch = Path(self.scratch.name)
+        prefix = prefix_to_carry(Path(self.root).resolve().parent.parent, scratch / "prefix")
+        if prefix is None:
             return
-        files = {f"bin/{name}": programs / name for name in PROGRAMS}
-        files |= {f"lib/{name}": programs.parent / "lib" / name for name in LIBRARIES}
-        for place, source in files.items():
-            copy = Path(self.stripped.name, source.name)
-            subprocess.run(["strip", "--strip-unneeded", "-o", copy, source], check=True)
-            build_data["force_include"][str(copy)] = f"hlod/native/{place}"
+        for file in (*(prefix / place for place in CARRIED), *prefix.glob(PRIVATE_LIBRARIES)):
+            build_data["force_include"][str(file)] = f"hlod/native/{file.relative_to(prefix)}"
+        for command, function in COMMANDS.items():
+            (scratch / command).write_text(SCRIPT.format(function))
+            (scratch / command).chmod(0o755)
+            build_data["shared_scripts"][str(scratch / command)] = command
         build_data["pure_python"] = False
         build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
-        self.stripped.cleanup()
+        self.scratch.cleanup()

@@ -1,4 +1,4 @@
-find_package(Eigen3 3.4 REQUIRED NO_MODULE)
+find_package(Eigen3 REQUIRED NO_MODULE)
 
 hlod_library(eval hlod_rewrite FOLDERS elements solvers)
 target_link_libraries(hlod_eval PRIVATE Eigen3::Eigen)

@@ -1,1 +1,1 @@
-hlod_library(kernel hlod_rewrite hlod_config protobuf::libprotobuf)
+hlod_library(kernel hlod_rewrite hlod_config)

@@ -1,1 +1,1 @@
-hlod_library(launch hlod_hlo hlod_config protobuf::libprotobuf)
+hlod_library(launch hlod_hlo hlod_config)

@@ -1,7 +1,6 @@
 hlod_test(daemon hlod_daemon)
 
 # These drive the real programs, each test with a socket and a cache of its own.
-find_program(HLOD_PYTHON python3 HINTS /usr/bin REQUIRED)
 file(GLOB scripts CONFIGURE_DEPENDS *_test.py)
 foreach(script IN LISTS scripts)
   cmake_path(GET script STEM stem)

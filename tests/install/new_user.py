@@ -1,6 +1,7 @@
 """Follows the README and runs the examples, as someone who has just installed hlod.
 
-Run with a Python that has JAX, it does so with the Debian package of the checkout's build.
+Run with a Python that has JAX, it does so with the Debian package of the checkout's build, or with
+the installation under a prefix that it is given.
 """
 
 import re
@@ -99,9 +100,14 @@ def try_package(user, package, python_package):
 
 def main():
     with User() as user:
+        python_package = shutil.copytree(ROOT / "clients/python", user.home / "python")
+        if len(sys.argv) > 1:
+            user.use(Path(sys.argv[1]))
+            try_everything(user, python_package)
+            return
         user.run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", user.home)
         [package] = user.home.glob("*.deb")
-        try_package(user, package, shutil.copytree(ROOT / "clients/python", user.home / "python"))
+        try_package(user, package, python_package)
 
 
 if __name__ == "__main__":

@@ -1,2 +1,1 @@
-find_program(HLOD_PYTHON python3 HINTS /usr/bin REQUIRED)
 add_test(NAME layout COMMAND ${HLOD_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/layout_test.py)

@@ -11,7 +11,7 @@ import jax  # noqa: F401 (the examples run with this interpreter)
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "install"))
 
-from new_user import readme_blocks, try_everything, try_package
+from new_user import try_everything, try_package
 from user import ROOT, User
 
 
@@ -21,7 +21,7 @@ def main():
     with User() as first, User() as second:
         clone, prefix = first.home / "hlod", first.home / "local"
         first.run("git", "clone", url, clone)
-        first.run("bash", "-ec", readme_blocks()["sh"].replace("~/.local", str(prefix)), cwd=clone)
+        first.run("./dev", "install", prefix, cwd=clone)
         first.run("./dev", "package", cwd=clone)
         [package] = clone.glob("build/*.deb")
         package = shutil.move(package, second.home)

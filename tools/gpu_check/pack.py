@@ -1,9 +1,8 @@
 """Packs the GPU check from a checkout and its build into one archive.
 
-pack.py BUILD ARCHIVE LIBDEVICE    needs `strip`, `ldd` and `patchelf`
+pack.py BUILD ARCHIVE LIBDEVICE    needs binutils and `patchelf`
 """
 
-import re
 import shutil
 import subprocess
 import sys
@@ -16,16 +15,8 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 SHARED = CHECKOUT.parent / "shared"
 NAME = "hlod-gpu-check"
 MOST_BYTES = 40_000_000
-PROGRAMS = (
-    "bin/hlod",
-    "bin/hloc",
-    "bin/hlo-run",
-    "bin/hlo-run-many",
-    "lib/libhlod.so.1",
-    "lib/libhlod_pjrt.so",
-)
-# NumPy needs these as well, and NVIDIA's libraries must get the machine's own.
-EVERYWHERE = re.compile(r"(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+))\.so")
+PROGRAMS = ("bin/hlod", "bin/hloc", "bin/hlo-run", "bin/hlo-run-many")
+LIBRARIES = ("lib/libhlod.so.1", "lib/libhlod_pjrt.so")
 ENTRY = "import sys\n\nfrom gpu_check.main import main\n\nsys.exit(main())\n"
 
 
@@ -33,17 +24,14 @@ def output_of(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def add_binary(source: Path, to: Path) -> None:
-    """With the libraries that it links, which it then finds in the archive's lib."""
-    if to.exists():
-        return
-    to.parent.mkdir(exist_ok=True)
-    output_of("strip", "--strip-unneeded", "-o", to, source)
-    linked = re.findall(r"(\S+) => (/\S+)", output_of("ldd", source))
-    if carried := [(name, path) for name, path in linked if not EVERYWHERE.match(name)]:
-        output_of("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib", to)
-    for name, path in carried:
-        add_binary(Path(path), to.parent.parent / "lib" / name)
+def add_binaries(build: Path, root: Path) -> None:
+    """With private copies of the libraries that they link."""
+    (root / "bin").mkdir()
+    shutil.copytree(build / "lib/hlod", root / "lib/hlod")
+    for place in (*PROGRAMS, *LIBRARIES):
+        output_of("strip", "--strip-unneeded", "-o", root / place, build / place)
+    carry = CHECKOUT / "tools/carry_libraries.py"
+    output_of(sys.executable, carry, root / "lib/hlod", *(root / place for place in PROGRAMS))
 
 
 def shared_files() -> Iterator[Path]:
@@ -81,8 +69,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch, NAME)
         root.mkdir()
-        for program in PROGRAMS:
-            add_binary(build / program, root / program)
+        add_binaries(build, root)
         for place, source in data_files(libdevice).items():
             (root / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, root / place)

@@ -1,6 +1,7 @@
 """`python -m hlod COMMAND` is `hloc COMMAND`, with the programs that this package uses.
 
 It also takes MLIR bytecode and serialised exports, which hloc is given as text.
+The wheel's commands `hloc` and `hlo-run` start here too.
 """
 
 import os
@@ -42,6 +43,14 @@ def main() -> None:
     except Error as error:
         print(f"hlod: {error}", file=sys.stderr)
         sys.exit(EXIT_UNAVAILABLE if isinstance(error, UnavailableError) else EXIT_BAD_INPUT)
+
+
+def hlo_run() -> None:
+    try:
+        os.execv(_installation.program("hlo-run"), ["hlo-run", *sys.argv[1:]])
+    except UnavailableError as error:
+        print(f"hlod: {error}", file=sys.stderr)
+        sys.exit(EXIT_UNAVAILABLE)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,9 @@ def test_the_wheel_runs_the_example_by_itself(site):
     assert Path(f"/proc/{daemon['pid']}/exe").resolve().is_relative_to(site / "packages")
     assert wheel.name.startswith(f"hlod-{daemon['version']}-")
     assert '"misses":1' in output_of("-m", "hlod", "stats", "--json", cwd=site, env=environment)
+    for command in ("hloc", "hlo-run"):
+        printed = output_of(site / "packages/bin" / command, "--version", env=environment)
+        assert printed.startswith(f"{command} {daemon['version']}\n")
 
     environment |= {"JAX_PLATFORMS": "hlod", "HLOD_DEVICE": "emulator"}
     total = "import jax; x = jax.numpy.arange(4).sum(); print(x, x.device.device_kind)"

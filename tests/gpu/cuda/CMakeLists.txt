@@ -39,14 +39,13 @@ target_link_libraries(hlod_mock_cuda PUBLIC hlod_emulator ${CMAKE_DL_LIBS})
 hlod_precompile(hlod_mock_cuda common.h)
 
 # With tests/mock_cuda on its LD_LIBRARY_PATH, any program finds the mock as the driver and as each
-# of NVIDIA's libraries. It is linked as libhlod is.
+# of NVIDIA's libraries.
 set(mock_dir ${PROJECT_BINARY_DIR}/tests/mock_cuda)
-add_library(mock_cuda SHARED mock/process.cc ${PROJECT_SOURCE_DIR}/gpu/api/shared/stand_ins.cc)
+add_library(mock_cuda SHARED mock/process.cc)
 set_target_properties(mock_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                            LIBRARY_OUTPUT_DIRECTORY ${mock_dir})
 target_link_libraries(mock_cuda PRIVATE hlod_mock_cuda)
-target_link_options(mock_cuda PRIVATE -static-libstdc++ -static-libgcc LINKER:--wrap=stderr
-                    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/mock/exports.map)
+hlod_guest_library(mock_cuda mock/exports.map)
 file(MAKE_DIRECTORY ${mock_dir})
 foreach(library cublasLt.so.13 cublas.so.13 cudnn.so.9 cufft.so.12 cusolver.so.12 cusparse.so.12)
   file(CREATE_LINK libcuda.so.1 ${mock_dir}/lib${library} SYMBOLIC)
