@@ -29,6 +29,7 @@ hlo_library(name = "broken", srcs = ["broken.hlo"], targets = ["sm_90"])
 hlo_library(name = "clash", srcs = ["a.hlo", "a.pb"], targets = ["sm_90"])
 hlo_cc_library(name = "classes", srcs = ["a_b.hlo", "a-b.hlo"], targets = ["sm_90"])
 """
+HOST_PLATFORM = 'use_repo(use_extension("//host:extension.bzl", "host_platform"), "host_platform")'
 NO_TARGET = """load("@rules_hlod//:defs.bzl", "hlo_library")
 hlo_library(name = "anywhere", srcs = ["a.hlo"])
 """
@@ -204,7 +205,8 @@ class BzlmodTest(WorkspaceTest):
                 for source in (STAND_INS / name, built_in.with_name(name)):
                     if source.exists():
                         shutil.copytree(source, modules / name)
-                self.here.write(modules / name / "MODULE.bazel", f'module(name = "{name}")\n')
+                body = HOST_PLATFORM if name == "platforms" else 'bazel_dep(name = "platforms")'
+                self.here.write(modules / name / "MODULE.bazel", f'module(name = "{name}")\n{body}')
         flags = ["--enable_bzlmod", "--noenable_workspace", f"--registry={modules.as_uri()}"]
         return flags + [f"--override_module={name}={modules / name}" for name in self.MODULES]
 
