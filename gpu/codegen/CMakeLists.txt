@@ -9,6 +9,5 @@ target_include_directories(hlod_codegen SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 # LLVM and the assembler spend a quarter of their time in glibc's allocator and its page faults.
 if(NOT HLOD_SANITIZE)
-  find_library(HLOD_LIB_jemalloc jemalloc REQUIRED)
-  target_link_libraries(hlod_codegen PUBLIC ${HLOD_LIB_jemalloc})
+  target_link_libraries(hlod_codegen PUBLIC hlod_allocator)
 endif()

@@ -27,9 +27,14 @@ class FormatTest : public StoreFixture {
   };
 };
 
-TEST_F(FormatTest, OpensAFolderOfFormat1) {
+class FolderFormatTest : public FormatTest, public testing::WithParamInterface<const char*> {};
+
+// As builds with RocksDB 7.8 and with 11.8 left it.
+INSTANTIATE_TEST_SUITE_P(Writers, FolderFormatTest, testing::Values("folder", "folder_rocksdb_11"));
+
+TEST_P(FolderFormatTest, OpensAFolderOfFormat1) {
   const fs::path copy = scratch_.path() / "copy";
-  fs::copy(fixtures_ / "1/folder", copy, fs::copy_options::recursive);
+  fs::copy(fixtures_ / "1" / GetParam(), copy, fs::copy_options::recursive);
   store_ = OpenAt(copy);
   for (const Record& record : records_) EXPECT_TRUE(Has(record)) << record.metadata;
   EXPECT_THAT(store_->Recent("softmax", 9), testing::ElementsAre(records_.back().id));
