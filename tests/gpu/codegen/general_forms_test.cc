@@ -134,9 +134,9 @@ TEST(GeneralFormTest, AnyFewRowsTimesAMatrix) {
 TEST(GeneralFormTest, AnyNumberOfCopiesInALaunch) {
   std::set<std::string> names;
   for (const int copies : {2, 3, 11}) {
-    std::vector<std::string> results;
+    std::vector<std::string> results(copies);
     for (int i = 0; i < copies; ++i)
-      results.push_back(fmt::format("negate(f32[{{0}}] parameter({}))", i));
+      results[i] = fmt::format("negate(f32[{{0}}] parameter({}))", i);
     names.merge(KernelsFor(fmt::format("y = tuple({})", Join(results, ", ")), {{40000}}));
   }
   EXPECT_THAT(names, testing::SizeIs(1));
