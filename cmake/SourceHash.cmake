@@ -8,7 +8,8 @@ foreach(source IN LISTS sources)
   string(APPEND listing "${digest} ${path}\n")
 endforeach()
 string(SHA256 hash "${listing}")
-# It lies in an ELF note, where a client can read it without running the program.
+# It also lies in an ELF note, where a client can read it without running the program. The program
+# itself must not read it there, since patchelf moves notes.
 file(WRITE ${OUTPUT} "#include \"cache/source_hash.h\"
 
 struct Note {
@@ -18,5 +19,5 @@ struct Note {
 };
 [[gnu::section(\".note.hlod\"), gnu::used, gnu::aligned(4)]] static constexpr Note kNote;
 
-std::string_view hlod::CompilerSourceHash() { return kNote.text; }
+std::string_view hlod::CompilerSourceHash() { return \"${hash}\"; }
 ")

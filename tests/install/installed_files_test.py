@@ -86,6 +86,8 @@ class InstalledFilesTest(InstalledTest):
         for program in PROGRAMS:
             version = self.user.run(program, "--version")
             self.assertRegex(version, rf"^{program} {release}\n(protocol|artifact format) \d")
+            # It names the compiler's sources, as every cache key does.
+            self.assertEqual(version, self.user.run(BUILD / "bin" / program, "--version"))
 
     def test_units_name_the_prefix_and_settings_survive_an_install(self):
         units = self.prefix / "lib/systemd/system"
