@@ -1,6 +1,8 @@
 // The library call that a kLibraryCall instruction stands for.
 #pragma once
 
+#include <tuple>
+
 #include "compiler/hlo/module.h"
 #include "compiler/launch/library_call.pb.h"
 
@@ -14,7 +16,7 @@ inline Attributes CallAttributes(const launch::LibraryCall& call) {
 // Empty for any other instruction.
 inline launch::LibraryCall LibraryCallOf(const Instruction& instruction) {
   launch::LibraryCall call;
-  call.ParseFromString(instruction.attributes.bytes(Attr::kLibraryCall));
+  std::ignore = call.ParseFromString(instruction.attributes.bytes(Attr::kLibraryCall));
   return call;
 }
 

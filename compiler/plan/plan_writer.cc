@@ -22,9 +22,9 @@ launch::TensorMap TensorMapOf(const BulkSource& source) {
   map.set_element_bytes(source.element_bytes);
   map.mutable_extents()->Add(source.extents.begin(), source.extents.end());
   map.mutable_strides()->Add(source.strides.begin(), source.strides.end());
-  map.add_box(source.panel_length);
-  map.add_box(source.lines);
-  map.mutable_box()->Resize(source.extents.size(), 1);
+  for (size_t axis = 0; axis < source.extents.size(); ++axis) {
+    map.add_box(axis == 0 ? source.panel_length : axis == 1 ? source.lines : 1);
+  }
   map.set_swizzle_bytes(source.panel_length * source.element_bytes);
   return map;
 }

@@ -113,8 +113,10 @@ std::string_view ElementBytes(const xla::LiteralProto& proto, Type type, std::st
 
 template <typename T>
 void Fill(RepeatedField<T>* values, std::string_view bytes) {
-  values->Resize(static_cast<int>(bytes.size() / sizeof(T)), T());
-  bytes.copy(reinterpret_cast<char*>(values->mutable_data()), bytes.size());
+  const int count = static_cast<int>(bytes.size() / sizeof(T));
+  if (count == 0) return;
+  values->Reserve(values->size() + count);
+  bytes.copy(reinterpret_cast<char*>(values->AddNAlreadyReserved(count)), bytes.size());
 }
 
 void SetElementBytes(xla::LiteralProto& proto, Type type, std::string bytes) {
@@ -195,7 +197,7 @@ void FillLiteralProto(xla::LiteralProto& proto, const Literal& literal, const Sh
 
   const Dims layout = shape.minor_to_major();
   shape_proto.mutable_dimensions()->Add(literal.dims().begin(), literal.dims().end());
-  shape_proto.mutable_is_dynamic_dimension()->Resize(static_cast<int>(shape.rank()), false);
+  for (int64_t i = 0; i < shape.rank(); ++i) shape_proto.add_is_dynamic_dimension(false);
   shape_proto.mutable_layout()->mutable_minor_to_major()->Add(layout.begin(), layout.end());
   shape_proto.mutable_layout()->set_tail_padding_alignment_in_elements(1);
   SetElementBytes(proto, literal.type(), BytesInLayout(literal, layout));
