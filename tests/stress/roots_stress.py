@@ -31,6 +31,12 @@ FROM_INSTALLATION = """
     ~/jax/bin/pip install --quiet jax==0.10.2 hatchling
     PATH=$PATH:$tools CXX=clang++ ~/jax/bin/python -B hlod/tests/install/new_user.py ~/.local
 """
+# And for their git.
+FROM_GIT = """
+    PATH=$PATH:~/.cache/hlod-dev/conda/bin ~/jax/bin/pip install --quiet \\
+      "hlod[toolkit] @ git+file://$HOME/hlod#subdirectory=clients/python"
+    ~/jax/bin/hloc --no-daemon compile hlod/examples/softmax.hlo
+"""
 FROM_WHEEL = f"""
     if python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
       python3 -m venv python
@@ -61,6 +67,7 @@ def from_source(root, home):
     hand_over(home)
     root.run(home, FROM_SOURCE)
     root.run(home, FROM_INSTALLATION)
+    root.run(home, FROM_GIT)
     [wheel] = home.glob("hlod/build/dist/*.whl")
     return wheel
 

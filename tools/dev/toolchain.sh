@@ -47,7 +47,7 @@ may_use_apt() { [[ -z ${HLOD_NO_APT:-} ]] && { ((EUID == 0)) || command -v sudo 
 # Only Debian 12 has them under these names.
 need_packages() {
   [[ $toolchain == debian ]] && is_debian_12 ||
-    die "this needs Debian 12 and its packages (HLOD_TOOLCHAIN=debian): $*"
+    die "this command needs the packages of Debian 12, and HLOD_TOOLCHAIN=debian"
   local missing as_root=()
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]})) || return 0
@@ -90,7 +90,7 @@ need_toolchain() {
       need_packages "${build_packages[@]}"
       python=/usr/bin/python3
       compilers=(CC=clang-22 CXX=clang++-22)
-      cmake_flags=()
+      cmake_flags=(-DHLOD_WERROR="${CI:-OFF}")
       ;;
     conda)
       [[ $(uname -m) == x86_64 ]] || die "the toolchain from conda-forge is pinned for x86-64 alone"
@@ -129,6 +129,6 @@ configure() {
   say "Configuring"
   rm -rf "$1"/{.ninja_log,build.ninja,lib}
   env "${compilers[@]}" cmake --fresh -S "$root" -B "$@" -G Ninja --log-level WARNING \
-    "${cmake_flags[@]}" -DHLOD_WERROR="${CI:-OFF}" -DHLOD_PCH_DIR="$state/precompiled"
+    "${cmake_flags[@]}" -DHLOD_PCH_DIR="$state/precompiled"
   echo "$stamp" >"$1/toolchain"
 }
