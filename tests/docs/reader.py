@@ -61,7 +61,7 @@ def is_confined(command):
 
 @contextlib.contextmanager
 def installed():
-    """A scratch root with the build under /usr, and this Python and compiler by their usual names."""
+    """A scratch root with the build under /usr, and the tests' Python and compiler there too."""
     with tempfile.TemporaryDirectory() as name:
         system = Path(name)
         install = ["cmake", "--install", BUILD, "--prefix", "/usr"]
