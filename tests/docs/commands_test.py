@@ -16,7 +16,7 @@ class CommandsTest(unittest.TestCase):
     def setUpClass(cls):
         cls.system = cls.enterClassContext(installed())
         with Reader(cls.system) as reader:
-            listing = reader.run("hloc --help")[1].partition("Subcommands:\n")[2].split("\n\n")[0]
+            listing = re.search(r"(?is)subcommands:\n(.*?)\n\n", reader.run("hloc --help")[1])[1]
             cls.subcommands = [f"hloc {name}" for name in re.findall(r"(?m)^  (\w+)", listing)]
             cls.flags = {
                 name: set(FLAG.findall(reader.run(f"{name} --help")[1]))
