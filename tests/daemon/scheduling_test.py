@@ -63,9 +63,11 @@ class PriorityTest(DaemonTest):
             batch = client.send_compile("not a module", priority="batch")
             site.await_stats(queued_jobs=2)
             single = client.send_compile("not a module")
-            # Joining shows in no count, so wait for a later job that takes the same way.
-            client.send_compile("nor this", priority="batch")
-            site.await_stats(queued_jobs=3)
+            # Joining shows in no count, so wait for later jobs that take the same way. One alone
+            # may pass it on another of the store's threads.
+            for later in range(20):
+                client.send_compile(f"nor {later}", priority="batch")
+                site.await_stats(queued_jobs=3 + later)
         for request in (single, batch):
             with self.assertRpcError("invalid_argument"):
                 client.result(request)
